@@ -110,7 +110,11 @@ func scripts(cfg Config) *rapid.Generator[script] {
 			case live[a.key] && d.below(5) < 2:
 				a.verb = doDelete
 			}
-			a.traits = traits & trait(d.below(int(endOfTraits))&d.below(int(endOfTraits)))
+			for one := trait(1); one < endOfTraits; one <<= 1 {
+				if traits.has(one) && d.oneIn(4) {
+					a.traits |= one
+				}
+			}
 			if !a.traits.has(aborted) || cfg.Format.debezium() {
 				live[a.key] = a.verb == doWrite
 				live[a.to] = live[a.to] || a.verb == doChangeKey
