@@ -1,0 +1,85 @@
+package cdc
+
+import (
+	"context"
+	"time"
+)
+
+// A Message is one record of a log, from Kafka or any other transport.
+type Message struct {
+	_ struct{}
+
+	Topic     string
+	Partition int32
+	Offset    int64
+	// Key and Value are nil if the record has none. An empty slice is not nil:
+	// keep the two apart, because only a nil Value is a tombstone.
+	Key, Value []byte
+	Headers    []Header
+
+	// Compacted says that the topic is compacted, so that a gap in the offsets
+	// may stand for records that were never read.
+	Compacted bool
+	// Control marks an offset that holds no data, such as a transaction
+	// marker. It only moves the position, and is never decoded.
+	Control bool
+	// Checkpoint is UTF-8 text for the transport's own use. That of a
+	// partition's latest message is saved with its position.
+	Checkpoint string
+}
+
+// A Header is a header of a [Message].
+type Header struct {
+	Key   string
+	Value []byte
+}
+
+// A Decoder turns messages into events. It is safe for concurrent use.
+//
+// Keys are strings in one canonical form, so that equal column values give
+// equal keys: a JSON object with sorted members and no spacing, such as
+// {"id":7}, or plain text for a key that is not an object.
+type Decoder[V any] interface {
+	// Decode appends the changes that m holds to dst: none for a message that
+	// is not a row. They share no memory with m. If m is malformed the error
+	// wraps [ErrInvalidEvent], and holds no row values. Any other error is
+	// taken to be no fault of the message.
+	Decode(ctx context.Context, dst []Change[V], m Message) ([]Change[V], error)
+}
+
+// A Change is a decoded event, with what the checks of a stream need to know.
+type Change[V any] struct {
+	// Event.Version is the change's position in the source, with the message's
+	// offset as its tie. It is zero if the message has no full position.
+	Event[string, V]
+
+	// Table names the source table, if the message does.
+	Table string
+	// Time is when the source made the change, if known. It orders nothing, but
+	// tells a repeat from a source whose positions have started again.
+	Time time.Time
+	// Snapshot marks a row of a snapshot that is not incremental.
+	Snapshot bool
+	// Tombstone marks a delete that has no position of its own and repeats the
+	// delete before it. It is the delete in log order, and redundant otherwise.
+	Tombstone bool
+
+	// NewKey, on a delete, says that the row lives on under that key.
+	NewKey string
+	// KeyChange is the same text on both halves of a key change, the delete and
+	// the upsert, and on their repeats. It differs from that of any other
+	// change to the same new key, and is empty on all other events.
+	KeyChange string
+}
+
+// A DeadLetter is a message that could not be decoded, kept for later.
+type DeadLetter struct {
+	_ struct{}
+
+	Message Message
+	// Key is the canonical key, if it could be read, so that erasing the key
+	// can find the letter.
+	Key string
+	// Reason holds no row values.
+	Reason string
+}

@@ -1,0 +1,66 @@
+package cdc
+
+import (
+	"context"
+
+	"github.com/cdcapply/cdcapply/internal/state"
+	"github.com/cdcapply/cdcapply/store"
+	"github.com/cdcapply/cdcapply/version"
+)
+
+// sweepSize is how many keys one transaction of a sweep deletes.
+const sweepSize = 5000
+
+// checkTruncate refuses the truncate events[index], at version v, if it has no
+// order with some key. Found during the sweep, that would be too late.
+func (a *Applier[K, V]) checkTruncate(ctx context.Context, v version.Version, index int, events []Event[K, V]) error {
+	for i := range events[:index] {
+		if _, err := v.Compare(events[i].Version); err != nil {
+			return &EventError{Index: index, Err: err}
+		}
+	}
+	for r, err := range a.store.Scan(ctx) {
+		if err != nil {
+			return err
+		}
+		if _, err := v.Compare(r.Version); err != nil {
+			return &EventError{Index: index, Err: err}
+		}
+	}
+	return nil
+}
+
+// sweep deletes the rows and columns that are not newer than a truncate. No
+// writer can add such a row behind it, because the floor is saved already.
+func (a *Applier[K, V]) sweep(ctx context.Context, floor version.Version) error {
+	var q store.Query[K]
+	flush := func() error {
+		defer func() { q = store.Query[K]{} }()
+		return a.Update(ctx, q, func(tx *Tx[K, V]) error {
+			for _, s := range tx.Slots {
+				if err := tx.truncate(s); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	for r, err := range a.store.Scan(ctx) {
+		if err != nil {
+			return err
+		}
+		base, err := state.ReadBase(&r)
+		if err != nil {
+			return err
+		}
+		if (r.State == store.Live || r.State == store.Incomplete) && !floor.Less(base.Version) {
+			q.Keys, q.SkipValue = append(q.Keys, r.Key), append(q.SkipValue, !floor.Less(r.Version))
+		}
+		if len(q.Keys) == sweepSize {
+			if err := flush(); err != nil {
+				return err
+			}
+		}
+	}
+	return flush()
+}

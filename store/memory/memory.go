@@ -1,0 +1,170 @@
+// Package memory keeps a table in memory. It is the reference store.
+//
+// It holds the values that it is given, not copies, so the caller must not
+// modify a map or slice after applying it or reading it back.
+package memory
+
+import (
+	"context"
+	"iter"
+	"maps"
+	"sync"
+
+	"github.com/cdcapply/cdcapply/store"
+	"github.com/cdcapply/cdcapply/version"
+)
+
+// A Store is a table in memory. It is safe for concurrent use: updates take
+// turns.
+type Store[K comparable, V any] struct {
+	mu      sync.Mutex
+	records map[K]*record[V]
+	marks   map[string]string
+	history *history[K] // nil unless asked for
+	work    work[K, V]
+}
+
+type record[V any] struct {
+	version version.Version
+	state   store.State
+	slot    int32 // during an update, 1 + the index of the key's slot; else 0
+	extra   []byte
+	value   V
+}
+
+// work is the memory of an update, kept for the next one.
+type work[K comparable, V any] struct {
+	slots   []store.Slot[K, V]
+	records []*record[V] // of each slot
+	byKey   []*store.Slot[K, V]
+}
+
+// New returns an empty store.
+func New[K comparable, V any]() *Store[K, V] {
+	return &Store[K, V]{records: map[K]*record[V]{}, marks: map[string]string{}}
+}
+
+// Update implements [store.Store].
+func (m *Store[K, V]) Update(ctx context.Context, q store.Query[K], decide func(*store.Batch[K, V]) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	saving := false
+	defer func() { m.finish(saving) }() // also if decide panics
+
+	b := store.Batch[K, V]{Slots: m.load(q.Keys), Marks: map[string]string{}, KeepsHistory: m.history != nil}
+	for _, name := range q.Marks {
+		if mark, ok := m.marks[name]; ok {
+			b.Marks[name] = mark
+		}
+	}
+	if err := decide(&b); err != nil {
+		return err
+	}
+	saving = true
+	for _, name := range q.Marks {
+		if mark, ok := b.Marks[name]; ok {
+			m.marks[name] = mark
+		} else {
+			delete(m.marks, name)
+		}
+	}
+	if m.history != nil {
+		saveHistory(m.history, &b)
+	}
+	return nil
+}
+
+// load returns a slot for each key. An absent key gets an empty record for the
+// time of the update, so that each key costs one map lookup.
+func (m *Store[K, V]) load(keys []K) []*store.Slot[K, V] {
+	w := &m.work
+	if cap(w.slots) < len(keys) {
+		w.slots = make([]store.Slot[K, V], 0, len(keys)) // must not move while pointed at
+	}
+	for _, key := range keys {
+		r := m.records[key]
+		if r == nil {
+			r = new(record[V])
+			m.records[key] = r
+		}
+		if r.slot == 0 {
+			w.slots = append(w.slots, store.Slot[K, V]{Record: export(key, r)})
+			w.records = append(w.records, r)
+			r.slot = int32(len(w.slots))
+		}
+		w.byKey = append(w.byKey, &w.slots[r.slot-1])
+	}
+	return w.byKey
+}
+
+// finish ends an update, with or without saving its slots.
+func (m *Store[K, V]) finish(save bool) {
+	w := &m.work
+	for i, r := range w.records {
+		s := &w.slots[i]
+		r.slot = 0
+		if save && s.Change == store.Changed {
+			r.version, r.state, r.value = s.Version, s.State, s.Value
+		}
+		if save && s.Change != store.Unchanged {
+			r.extra = s.Extra
+		}
+		if r.state == store.Absent {
+			delete(m.records, s.Key)
+		}
+	}
+	clear(w.slots) // an erased row must not linger here
+	w.slots, w.records, w.byKey = w.slots[:0], w.records[:0], w.byKey[:0]
+}
+
+func export[K comparable, V any](key K, r *record[V]) store.Record[K, V] {
+	return store.Record[K, V]{Key: key, Version: r.version, State: r.state, Value: r.value, Extra: r.extra}
+}
+
+// Scan implements [store.Store].
+func (m *Store[K, V]) Scan(ctx context.Context) iter.Seq2[store.Record[K, V], error] {
+	return func(yield func(store.Record[K, V], error) bool) {
+		if err := ctx.Err(); err != nil {
+			yield(store.Record[K, V]{}, err)
+			return
+		}
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		// A map may change between the steps of a range over it.
+		for key, r := range m.records {
+			record, err := export(key, r), ctx.Err()
+			if !m.unlocked(func() bool { return yield(record, err) }) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+func (m *Store[K, V]) unlocked(f func() bool) bool {
+	m.mu.Unlock()
+	defer m.mu.Lock()
+	return f()
+}
+
+// Marks implements [store.Store].
+func (m *Store[K, V]) Marks(ctx context.Context) (map[string]string, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return maps.Clone(m.marks), ctx.Err()
+}
+
+// Snapshot implements [store.Snapshotter]. It copies the records, though not
+// what their values point to, so that updates need not wait for read.
+func (m *Store[K, V]) Snapshot(ctx context.Context, read func(map[string]string, iter.Seq2[store.Record[K, V], error]) error) error {
+	frozen := New[K, V]()
+	m.mu.Lock()
+	maps.Copy(frozen.marks, m.marks)
+	for key, r := range m.records {
+		frozen.records[key] = new(*r)
+	}
+	m.mu.Unlock()
+	return read(frozen.marks, frozen.Scan(ctx))
+}
