@@ -107,6 +107,12 @@ func (c *Cluster) RemoveConnector(ctx context.Context, name string) error {
 	return err
 }
 
+// Position returns the position that Connect has saved for a connector, as JSON.
+func (c *Cluster) Position(ctx context.Context, name string) (string, error) {
+	reply, err := c.Call(ctx, http.MethodGet, "/connectors/"+name+"/offsets", nil)
+	return string(reply), err
+}
+
 // Failure returns the stack trace of a connector that has failed, or else nil.
 func (c *Cluster) Failure(ctx context.Context, name string) error {
 	return c.status(ctx, name).failure(name)
@@ -169,6 +175,9 @@ func (c *Cluster) Call(ctx context.Context, method, path string, config Config) 
 			return false, err
 		}
 		if resp.StatusCode >= http.StatusMultipleChoices {
+			if len(reply) == 0 && c.connect != nil {
+				reply = []byte(c.connect.Tail())
+			}
 			return false, fmt.Errorf("%s %s: %s: %s", method, path, resp.Status, reply)
 		}
 		return true, nil

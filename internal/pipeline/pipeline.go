@@ -46,6 +46,7 @@ type Cluster struct {
 	Admin *kadm.Client
 
 	opts      Options
+	client    *kgo.Client
 	dir       string
 	remove    func() error
 	classpath string
@@ -124,11 +125,11 @@ func (c *Cluster) startBroker(ctx context.Context) error {
 	if out, err := format.CombinedOutput(); err != nil {
 		return fmt.Errorf("formatting Kafka's storage (it needs Java 17 or later): %w\n%s", err, out)
 	}
-	client, err := kgo.NewClient(kgo.SeedBrokers(c.Brokers), kgo.MetadataMinAge(100*time.Millisecond))
+	c.client, err = kgo.NewClient(kgo.SeedBrokers(c.Brokers), kgo.MetadataMinAge(100*time.Millisecond))
 	if err != nil {
 		return err
 	}
-	c.Admin = kadm.NewClient(client)
+	c.Admin = kadm.NewClient(c.client)
 	return c.RestartBroker(ctx)
 }
 

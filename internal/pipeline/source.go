@@ -13,7 +13,11 @@ import (
 
 // StartSource starts a database server that Debezium can read.
 func StartSource(ctx context.Context, kind dburl.Kind) (*testdb.Server, error) {
-	server, err := testdb.Start(ctx, kind, testdb.Options{ChangeLog: true})
+	opts := testdb.Options{ChangeLog: true}
+	if kind == dburl.Postgres {
+		opts.Args = []string{"--deadlock_timeout=20ms"} // workloads contend on purpose
+	}
+	server, err := testdb.Start(ctx, kind, opts)
 	if err != nil {
 		return nil, err
 	}

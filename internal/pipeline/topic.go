@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // CreateTopic makes a topic with some settings, and waits until it can be read.
@@ -93,4 +95,23 @@ func (c *Cluster) read(ctx context.Context, topic string, from func(end int64) i
 		})
 	}
 	return nil
+}
+
+// Evict removes every member from a consumer group, as the broker does with a
+// member whose session has timed out.
+func (c *Cluster) Evict(ctx context.Context, group string) error {
+	groups, err := c.Admin.DescribeGroups(ctx, group)
+	if err != nil || len(groups[group].Members) == 0 {
+		return err
+	}
+	req := kmsg.NewPtrLeaveGroupRequest()
+	req.Group = group
+	for _, m := range groups[group].Members {
+		req.Members = append(req.Members, kmsg.LeaveGroupRequestMember{MemberID: m.MemberID, InstanceID: m.InstanceID})
+	}
+	resp, err := req.RequestWith(ctx, c.client)
+	if err != nil {
+		return err
+	}
+	return kerr.ErrorForCode(resp.ErrorCode)
 }

@@ -83,3 +83,22 @@ func resend(name, want string, cut int) scenario {
 		cut:      cut,
 	}
 }
+
+// secondSnapshot is what a connector sends when it has lost its position, as it
+// has if it is killed before its first save. Nothing says that row 2 is gone.
+func secondSnapshot(prefix, want string) scenario {
+	return scenario{
+		table: "customers",
+		setup: []string{createCustomers, firstCustomers},
+		changes: []string{
+			`UPDATE customers SET city = 'Porto' WHERE id = 1`,
+			disconnect,
+			`UPDATE customers SET city = 'Faro' WHERE id = 1`,
+			`DELETE FROM customers WHERE id = 2`,
+			reconnect,
+			`INSERT INTO customers VALUES (4, 'Dee', 'Quito')`,
+		},
+		want:     want,
+		captures: map[string]pipeline.Config{prefix + "_second_snapshot": pipeline.Schemaless()},
+	}
+}

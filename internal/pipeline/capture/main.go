@@ -11,7 +11,6 @@ import (
 	"flag"
 	"fmt"
 	"maps"
-	"net/http"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -46,6 +45,8 @@ type scenario struct {
 const (
 	awaitSave   = "-- wait until Connect has saved its position"
 	killConnect = "-- kill Connect, and start it again"
+	disconnect  = "-- remove the connectors, and forget their positions"
+	reconnect   = "-- add the connectors again"
 	resnapshot  = "-- take an incremental snapshot"
 )
 
@@ -102,11 +103,10 @@ func (r *recording) record(ctx context.Context, kind dburl.Kind, out string) (er
 	if err := pipeline.Exec(ctx, r.db, append([]string{pipeline.CreateSignals}, r.setup...)...); err != nil {
 		return err
 	}
-	if err := r.each(ctx, r.connect); err != nil {
+	if err := r.each(ctx, r.createTopics); err != nil {
 		return err
 	}
-	time.Sleep(2 * time.Second) // for the snapshots to start
-	if err := r.each(ctx, r.settle); err != nil {
+	if err := r.connect(ctx); err != nil {
 		return err
 	}
 	for _, change := range r.changes {
@@ -135,12 +135,23 @@ func (r *recording) topic(name, table string) string {
 	return name + "." + pipeline.Qualified(r.db, table)
 }
 
-func (r *recording) connect(ctx context.Context, name string) error {
-	config := r.cluster.Source(name, r.db, r.table, "signals").With(pipeline.Signalled(r.db), r.captures[name])
+func (r *recording) createTopics(ctx context.Context, name string) error {
 	return errors.Join(
 		r.cluster.CreateTopic(ctx, r.topic(name, r.table), max(1, r.partitions), nil),
-		r.cluster.CreateTopic(ctx, r.topic(name, "signals"), 1, nil),
-		r.cluster.AddConnector(ctx, name, config))
+		r.cluster.CreateTopic(ctx, r.topic(name, "signals"), 1, nil))
+}
+
+// connect starts the connectors, and waits until their snapshots are done.
+func (r *recording) connect(ctx context.Context) error {
+	err := r.each(ctx, func(ctx context.Context, name string) error {
+		config := r.cluster.Source(name, r.db, r.table, "signals").With(pipeline.Signalled(r.db), r.captures[name])
+		return r.cluster.AddConnector(ctx, name, config)
+	})
+	if err != nil {
+		return err
+	}
+	time.Sleep(2 * time.Second) // for the snapshots to start
+	return r.each(ctx, r.settle)
 }
 
 func (r *recording) play(ctx context.Context, change string) error {
@@ -150,6 +161,10 @@ func (r *recording) play(ctx context.Context, change string) error {
 	case killConnect:
 		time.Sleep(500 * time.Millisecond) // for the changes to be sent
 		return r.cluster.RestartConnect(ctx)
+	case disconnect:
+		return errors.Join(r.each(ctx, r.settle), r.each(ctx, r.cluster.RemoveConnector))
+	case reconnect:
+		return r.connect(ctx)
 	case resnapshot:
 		if err := pipeline.Exec(ctx, r.db, pipeline.IncrementalSnapshot(r.db, r.table)); err != nil {
 			return err
@@ -173,10 +188,7 @@ func (r *recording) settle(ctx context.Context, name string) error {
 // awaitSave returns just after a save, so that the next one is some time off.
 func (r *recording) awaitSave(ctx context.Context, name string) error {
 	time.Sleep(pipeline.OffsetFlushInterval + time.Second)
-	saved := func() ([]byte, error) {
-		return r.cluster.Call(ctx, http.MethodGet, "/connectors/"+name+"/offsets", nil)
-	}
-	before, err := saved()
+	before, err := r.cluster.Position(ctx, name)
 	if err != nil {
 		return err
 	}
@@ -184,8 +196,8 @@ func (r *recording) awaitSave(ctx context.Context, name string) error {
 		return err
 	}
 	return pipeline.Await(ctx, "Connect to save its position", func() (bool, error) {
-		now, err := saved()
-		return !bytes.Equal(now, before), err
+		now, err := r.cluster.Position(ctx, name)
+		return now != before, err
 	})
 }
 

@@ -20,6 +20,7 @@ var mysqlScenarios = []scenario{
 	everyForm("mysql", mysqlCustomers, "op,file,pos,row,source.snapshot,source.ts_ms"),
 	truncate("mysql", mysqlCustomers),
 	incremental("mysql", mysqlCustomers),
+	secondSnapshot("mysql", mysqlCustomers),
 	{
 		table: "samples",
 		setup: []string{

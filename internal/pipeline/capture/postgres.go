@@ -11,6 +11,7 @@ var postgresScenarios = []scenario{
 	everyForm("postgres", postgresCustomers, "op,lsn,source.sequence,source.snapshot,source.ts_ms"),
 	truncate("postgres", postgresCustomers),
 	incremental("postgres", postgresCustomers),
+	secondSnapshot("postgres", postgresCustomers),
 	{
 		table: "samples",
 		setup: []string{
