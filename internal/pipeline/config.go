@@ -114,7 +114,6 @@ func Sink(db *testdb.DB, topic, table string) Config {
 		"connection.url":         "jdbc:postgresql://" + owner.Host + owner.Path,
 		"connection.username":    owner.User.Username(),
 		"connection.password":    password,
-		"connection.provider":    "org.hibernate.c3p0.internal.C3P0ConnectionProvider",
 		"collection.name.format": table,
 		"insert.mode":            "upsert",
 		"primary.key.mode":       "record_key",

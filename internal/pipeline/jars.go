@@ -58,7 +58,7 @@ func jars(ctx context.Context, profile string) (string, error) {
 		"dependency:copy-dependencies", "-DincludeScope=runtime", "-DoutputDirectory=jars")
 	if profile != kafkaProfile {
 		// A plugin must use the worker's copy of these.
-		mvn.Args = append(mvn.Args, "-DexcludeGroupIds=org.apache.kafka,org.slf4j,org.glassfish,org.eclipse.jetty,jakarta.ws.rs")
+		mvn.Args = append(mvn.Args, "-DexcludeGroupIds=org.apache.kafka,org.slf4j,com.fasterxml.jackson.core,com.fasterxml.jackson.module,org.glassfish,org.eclipse.jetty,jakarta.ws.rs")
 	}
 	mvn.Dir = work
 	if out, err := mvn.CombinedOutput(); err != nil {

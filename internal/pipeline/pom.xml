@@ -46,6 +46,7 @@
     </profile>
     <profile>
       <id>jdbc</id>
+      <!-- Without the drivers that it never uses here, and with a pinned Hibernate. -->
       <dependencies>
         <dependency>
           <groupId>io.debezium</groupId><artifactId>debezium-connector-jdbc</artifactId><version>${jdbc.version}</version>
@@ -58,7 +59,8 @@
             <exclusion><groupId>org.mariadb.jdbc</groupId><artifactId>*</artifactId></exclusion>
           </exclusions>
         </dependency>
-        <dependency><groupId>org.hibernate.orm</groupId><artifactId>hibernate-c3p0</artifactId><version>7.2.6.Final</version></dependency>
+        <dependency><groupId>org.hibernate.orm</groupId><artifactId>hibernate-core</artifactId><version>7.2.19.Final</version></dependency>
+        <dependency><groupId>org.hibernate.orm</groupId><artifactId>hibernate-agroal</artifactId><version>7.2.19.Final</version></dependency>
       </dependencies>
     </profile>
   </profiles>
