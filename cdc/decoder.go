@@ -64,11 +64,11 @@ type Change[V any] struct {
 	// delete before it. It is the delete in log order, and redundant otherwise.
 	Tombstone bool
 
-	// NewKey, on a delete, says that the row lives on under that key.
-	NewKey string
-	// KeyChange is the same text on both halves of a key change, the delete and
-	// the upsert, and on their repeats. It differs from that of any other
-	// change to the same new key, and is empty on all other events.
+	// A key change is a delete with NewKey set and an upsert with OldKey set.
+	NewKey, OldKey string
+	// KeyChange tells a key change from others between the same two keys. It is
+	// the same text on both halves and on their repeats, such as the change's
+	// LSN, or empty if the message has nothing of the kind.
 	KeyChange string
 }
 

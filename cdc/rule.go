@@ -135,14 +135,7 @@ func (e *Event[K, V]) supplied(columns Columns[V]) (Row, error) {
 			return nil, fmt.Errorf("%w: the patch names column %q, which its data lacks", ErrInvalidEvent, name)
 		}
 	}
-	if e.Columns != nil || len(e.Unavailable) > 0 {
-		row = maps.Clone(row)
-		for name := range row {
-			if slices.Contains(e.Unavailable, name) || (e.Columns != nil && !slices.Contains(e.Columns, name)) {
-				delete(row, name)
-			}
-		}
-	}
+	row = state.Select(row, e.Columns, e.Unavailable)
 	if e.Op == Patch && len(row) == 0 && !e.Exhaustive {
 		return nil, fmt.Errorf("%w: the patch supplies no column", ErrInvalidEvent)
 	}

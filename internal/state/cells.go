@@ -157,3 +157,18 @@ func Fill[K comparable, V any](s *store.Slot[K, V], v version.Version, row colum
 	}
 	return SaveCells(s, c, codec)
 }
+
+// Select returns the columns of row that are in only, or all if that is nil,
+// and not in except. The result may be row itself.
+func Select(row columns.Row, only, except []string) columns.Row {
+	if only == nil && len(except) == 0 {
+		return row
+	}
+	selected := make(columns.Row, len(row))
+	for name, value := range row {
+		if (only == nil || slices.Contains(only, name)) && !slices.Contains(except, name) {
+			selected[name] = value
+		}
+	}
+	return selected
+}

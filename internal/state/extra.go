@@ -18,7 +18,6 @@ const extraFormat = 1
 const (
 	hasSeen = 1 << iota
 	seenDelete
-	seenSnapshot
 	hasCells
 	hasMoves
 	hasLifted
@@ -43,14 +42,16 @@ type Seen struct {
 	Partition int32
 	Offset    int64 // of the key's last record on Partition
 	Delete    bool  // that record was a delete, and its tombstone is still to come
-	Snapshot  bool  // the key's newest change is a snapshot row
-	Time      int64 // the latest source time, in Unix milliseconds; 0 if unknown
+	Time      int64 // the latest source time of a change that was not stale, in Unix milliseconds; 0 if unknown
 }
 
 // HasCells reports, cheaply, whether ParseExtra has Cells or an error to give.
 func HasCells(b []byte) bool {
 	return len(b) > 0 && (len(b) < 2 || b[0] != extraFormat || b[1]&hasCells != 0)
 }
+
+// HasMoves reports, cheaply, whether a valid Extra has Moves.
+func HasMoves(b []byte) bool { return len(b) >= 2 && b[1]&hasMoves != 0 }
 
 // ParseExtra takes b apart. The result shares memory with b.
 func ParseExtra(b []byte) (Extra, error) {
@@ -67,7 +68,7 @@ func ParseExtra(b []byte) (Extra, error) {
 	flags, r := b[1], reader{rest: b[2:]}
 	if flags&hasSeen != 0 {
 		x.Seen = Seen{
-			Valid: true, Delete: flags&seenDelete != 0, Snapshot: flags&seenSnapshot != 0,
+			Valid: true, Delete: flags&seenDelete != 0,
 			Epoch: uint32(r.number()), Partition: int32(r.number()), Offset: int64(r.number()), Time: int64(r.number()),
 		}
 	}
@@ -90,9 +91,6 @@ func (x Extra) Bytes() []byte {
 		b[1] |= hasSeen
 		if s.Delete {
 			b[1] |= seenDelete
-		}
-		if s.Snapshot {
-			b[1] |= seenSnapshot
 		}
 		for _, n := range [...]int64{int64(s.Epoch), int64(s.Partition), s.Offset, s.Time} {
 			b = binary.AppendUvarint(b, uint64(n))

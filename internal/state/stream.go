@@ -37,6 +37,8 @@ func (p Partition) Mark() string {
 type Stream struct {
 	// Epochs is indexed by epoch. Empty means a first epoch with nothing set.
 	Epochs []Epoch `json:"epochs"`
+	// Restoring stops the stream while rows are being loaded under it.
+	Restoring bool `json:"restoring,omitempty"`
 }
 
 // An Epoch is a stretch of the stream in which versions are comparable.
@@ -44,6 +46,12 @@ type Epoch struct {
 	// Starts holds the offset at which the epoch begins on each partition, by
 	// Partition.Mark. On a partition that it lacks, the epoch begins at once.
 	Starts map[string]int64 `json:"starts,omitempty"`
+	// Replaces says that the epoch begins with a snapshot, which makes good
+	// whatever earlier epochs lost. Their unsafe messages then count as stale.
+	Replaces bool `json:"replaces,omitempty"`
+	// Covered holds, by Partition.Mark, the offset below which all changes are
+	// in the rows that the table started from.
+	Covered map[string]int64 `json:"covered,omitempty"`
 	// Order is empty until the epoch's first change settles it.
 	Order string `json:"order,omitempty"`
 	// Scheme names the scheme of the source's versions, in source order.
@@ -52,9 +60,9 @@ type Epoch struct {
 	Topic string `json:"topic,omitempty"`
 	// Partitions lists those that have held a change or a control message.
 	Partitions []Partition `json:"partitions,omitempty"`
-	// Truncated says that the epoch has had a truncate, and TruncatedAt is the
-	// source time of the latest, in Unix milliseconds.
-	Truncated   bool  `json:"truncated,omitempty"`
+	// Snapshot is the source position that all rows of its snapshot share.
+	Snapshot version.Version `json:"snapshot,omitzero"`
+	// TruncatedAt is the latest truncate's source time, in Unix milliseconds.
 	TruncatedAt int64 `json:"truncatedAt,omitempty"`
 }
 
@@ -67,6 +75,11 @@ func (s *Stream) EpochAt(mark string, offset int64) uint32 {
 		}
 	}
 	return 0
+}
+
+// Replaced reports whether a later epoch's snapshot replaces the given epoch.
+func (s *Stream) Replaced(epoch uint32) bool {
+	return slices.ContainsFunc(s.Epochs[epoch+1:], func(e Epoch) bool { return e.Replaces })
 }
 
 // A Position says how far one partition has been applied. Times are source
@@ -89,8 +102,9 @@ type Position struct {
 	Streamed bool            `json:"streamed,omitempty"`
 	Highest  version.Version `json:"highest,omitzero"`
 	Time     int64           `json:"time,omitempty"`
-	// Snapshot is the source position of the latest snapshot row.
-	Snapshot version.Version `json:"snapshot,omitzero"`
+	// Covered is the highest source position below the offset Epoch.Covered. A
+	// lower one at a later offset is a re-send of what the first rows hold.
+	Covered version.Version `json:"covered,omitzero"`
 }
 
 // Positions returns the positions among marks, by topic and partition.

@@ -1,0 +1,115 @@
+package stream
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/internal/state"
+	"github.com/cdcapply/cdcapply/store"
+	"github.com/cdcapply/cdcapply/version"
+)
+
+const cureResnapshot = "start a new epoch (resync) with a new snapshot, and sweep"
+
+// redundantTombstone handles a tombstone in source order, where it has no
+// version and so must not be the only sign of a delete.
+func (w *writer[V]) redundantTombstone(at place, s *store.Slot[string, V], seen state.Seen) (cdc.Outcome, error) {
+	switch {
+	case s.State != store.Live && s.State != store.Incomplete,
+		at.isAtOrBefore(seen),
+		at.Offset < at.epoch.Covered[at.cursor.mark]:
+		return cdc.Ignored, nil
+	case seen.Delete && seen.Partition == at.Partition:
+		// The delete was stale: a re-send, from before the row was made again.
+		return cdc.Ignored, saveSeen(at, s, seen, false)
+	case s.Version.Epoch() < at.epochNumber:
+		return w.tx.Apply(s, &cdc.Event[string, V]{Op: cdc.Delete, Key: s.Key, Version: version.Start(at.epochNumber)})
+	}
+	return 0, unsafe("a tombstone for a live row came without its delete, so the topic is compacted or drops deletes, and a tombstone has no source position",
+		"use log order, in a new epoch (resync) if the table has rows")
+}
+
+// checkBefore finds what makes a change unsafe whatever the rule says of it.
+func checkBefore[V any](at place, c *cdc.Change[V], seen state.Seen) error {
+	switch {
+	case c.Snapshot && at.isSecondSnapshot(c.Version, milliseconds(c)):
+		return unsafe("this row belongs to a second snapshot, which sends no deletes for the rows that vanished since the first",
+			"start a new epoch (resync) where that snapshot begins, and sweep once it has been applied")
+	case c.Op == cdc.Truncate && at.epoch.Order == state.LogOrder && len(at.epoch.Partitions) > 1:
+		return unsafe("a truncate goes to one partition, and in log order it has no order with the others",
+			"use source order or a single partition, or "+cureResnapshot)
+	case c.Op == cdc.Patch && at.mayHaveMissed(seen):
+		return unsafe(fmt.Sprintf("the change leaves out columns %q, and compaction removed records that were never read and may have set them", c.Unavailable),
+			"have the source send whole rows (REPLICA IDENTITY FULL), then "+cureResnapshot)
+	}
+	if c.Snapshot && at.epoch.Snapshot.IsZero() {
+		at.epoch.Snapshot = c.Version.WithTie(0)
+	}
+	return nil
+}
+
+// isSecondSnapshot judges a snapshot row. All rows of one snapshot share a
+// position, and precede the streamed changes in the log and in time.
+func (at place) isSecondSnapshot(position version.Version, time int64) bool {
+	if first := at.epoch.Snapshot; !first.IsZero() && !position.IsZero() {
+		return position.WithTie(0) != first
+	}
+	c := at.cursor
+	return c.Streamed && c.Epoch == at.epochNumber && at.Offset >= c.Next &&
+		(position.IsZero() || c.Highest.Less(position.WithEpoch(c.Epoch)) || time > c.Time)
+}
+
+// mayHaveMissed reports whether compaction may have removed a record of this
+// key between the last one read and this one.
+func (at place) mayHaveMissed(seen state.Seen) bool {
+	gap := at.cursor.Gap
+	return gap > 0 && at.Offset >= gap && !at.isAtOrBefore(seen) && (!seen.Valid || seen.Offset < gap)
+}
+
+// checkRestart judges a change that is older than its key. A re-send has the
+// time of the original, so a clearly later time means that positions went
+// down. Times are compared key by key: across keys they go back all the time.
+func checkRestart(at place, changed int64, seen state.Seen, skew time.Duration) error {
+	latest := max(seen.Time, at.epoch.TruncatedAt)
+	if at.epoch.Order != state.SourceOrder || latest == 0 || changed <= latest+skew.Milliseconds() || at.isAtOrBefore(seen) {
+		return nil
+	}
+	return unsafe(fmt.Sprintf("the change has a lower position than its key but was made %v later, so the source's positions have started again, as after a failover or a restore",
+		time.Duration(changed-latest)*time.Millisecond), "start a new epoch (resync) at this message, or use log order")
+}
+
+func explainIncomparable(at place, err error) error {
+	if at.epoch.Order == state.LogOrder {
+		return unsafe(fmt.Sprintf("one key, or a truncate and a key, are on two partitions, as after partitions were added (%v)", err),
+			"use source order, or "+cureResnapshot)
+	}
+	return unsafe(err.Error(), "use another table, or start a new epoch (resync)")
+}
+
+// covers reports whether the rows that the table started from already hold a
+// change: it is below their offset, or is a re-send of one that is.
+func (at place) covers(position version.Version, changed int64, skew time.Duration) bool {
+	if len(at.epoch.Covered) == 0 {
+		return false
+	}
+	c := at.cursor
+	position = position.WithTie(0).WithEpoch(at.epochNumber)
+	if at.Offset < at.epoch.Covered[c.mark] {
+		if c.Covered.Less(position) && c.Epoch == at.epochNumber {
+			c.Covered = position
+		}
+		return true
+	}
+	return c.Epoch == at.epochNumber && !position.IsZero() && position.Less(c.Covered) && changed <= c.Time+skew.Milliseconds()
+}
+
+// provesReplay reports whether a change is known to have come before: by its
+// offset, or because the partition has passed both its position and its time.
+func (at place) provesReplay(position version.Version, changed int64) bool {
+	c := at.cursor
+	if at.Offset < c.Next {
+		return true
+	}
+	return !position.IsZero() && !c.Highest.Less(position.WithTie(0).WithEpoch(at.epochNumber)) && changed > 0 && changed <= c.Time
+}

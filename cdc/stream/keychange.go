@@ -1,0 +1,236 @@
+package stream
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/internal/state"
+	"github.com/cdcapply/cdcapply/store"
+	"github.com/cdcapply/cdcapply/version"
+)
+
+// A key change is a delete of the old key and an upsert of the new one, which
+// lacks the large columns that did not change. The delete sets the row aside
+// in the new key's record, and the upsert takes from there what it lacks.
+// Either may come first. Nothing is ever copied from the old key's current
+// row, which may be behind, or another row altogether.
+
+// errUnloaded asks for the transaction to be run again with more keys.
+var errUnloaded = errors.New("a key change leads to a key that was not loaded")
+
+// moveID names a key change among those to one new key. It hides the old key,
+// which may be erased one day.
+func moveID(oldKey, keyChange string) string {
+	sum := sha256.Sum256([]byte(oldKey + "\x00" + keyChange))
+	return hex.EncodeToString(sum[:12])
+}
+
+// rowThatLeaves returns the row that c, a delete at version v, takes to a new
+// key, or nil if the old key has moved on.
+func (w *writer[V]) rowThatLeaves(s *store.Slot[string, V], c *cdc.Change[V], v version.Version) (*state.Cells, error) {
+	if !s.Version.Less(v) || (c.Tombstone && s.State != store.Live && s.State != store.Incomplete) {
+		return nil, nil
+	}
+	cells, err := state.OpenCells(s, w.Columns)
+	return &cells, err
+}
+
+// carryKeyChanges follows up on e, which the rule has just merged into s.
+func (w *writer[V]) carryKeyChanges(at place, s *store.Slot[string, V], c *cdc.Change[V], e *cdc.Event[string, V], leaving *state.Cells) error {
+	var err error
+	if leaving != nil {
+		err = w.depart(s, moveID(c.Key, c.KeyChange), c.NewKey, e.Version, leaving)
+	} else if c.OldKey != "" && e.Op == cdc.Upsert {
+		err = w.arrive(s, c, e)
+	}
+	if err != nil || !state.HasMoves(s.Extra) {
+		return err
+	}
+	if at.epoch.Order == state.SourceOrder {
+		if err := dropSpentValues(s); err != nil {
+			return err
+		}
+	}
+	if e.Op == cdc.Delete {
+		return nil
+	}
+	row, err := w.Columns.Split(e.Data)
+	if err != nil {
+		return err
+	}
+	return w.forward(s, e.Version, state.Select(row, e.Columns, e.Unavailable))
+}
+
+// depart sets aside the row that a delete takes to another key.
+func (w *writer[V]) depart(s *store.Slot[string, V], id, to string, deleted version.Version, row *state.Cells) error {
+	target := w.slot(to)
+	if target == nil || target.State == store.Erased {
+		return nil
+	}
+	arrivals, err := state.ReadMoves(target.Extra)
+	if err != nil || arrivals.Arrival(id).Handed {
+		return err // on a re-send, the old key no longer holds that row
+	}
+	moves, err := state.ReadMoves(s.Extra)
+	if err != nil {
+		return err
+	}
+	waits := row.Shape.Known && len(row.Missing()) > 0
+	moves.Out = append(moves.Out, &state.Departure{ID: id, To: to, Base: row.Base.Version, Deleted: deleted, Waits: waits})
+	if err := state.SaveMoves(s, moves); err != nil {
+		return err
+	}
+	cells := map[string]state.Cell{}
+	for name, value := range row.Row {
+		cells[name] = state.Cell{Version: row.Version(name), Value: value}
+	}
+	return w.hand(to, id, cells)
+}
+
+// arrive gives the upsert of a key change what was set aside for it.
+func (w *writer[V]) arrive(s *store.Slot[string, V], c *cdc.Change[V], e *cdc.Event[string, V]) error {
+	moves, err := state.ReadMoves(s.Extra)
+	if err != nil {
+		return err
+	}
+	a := moves.Arrival(moveID(c.OldKey, c.KeyChange))
+	if c.KeyChange == "" && !a.Last.IsZero() && a.Last != e.Version {
+		return nil // a re-send or another key change? Leave the row incomplete.
+	}
+	if a.First.IsZero() || e.Version.Less(a.First) {
+		a.First = e.Version
+	}
+	if a.Last.Less(e.Version) {
+		a.Last = e.Version
+	}
+	a.Needs = e.Unavailable
+	return w.deliver(s, moves, a)
+}
+
+// hand adds to what is set aside for a key change. The newest value of each
+// column counts, since the old key's records may come out of order.
+func (w *writer[V]) hand(to, id string, cells map[string]state.Cell) error {
+	s := w.slot(to)
+	if s == nil || s.State == store.Erased {
+		return nil
+	}
+	moves, err := state.ReadMoves(s.Extra)
+	if err != nil {
+		return err
+	}
+	a := moves.Arrival(id)
+	if a.Aside == nil {
+		a.Aside = map[string]state.Cell{}
+	}
+	changed := !a.Handed
+	for name, cell := range cells {
+		held := a.Aside[name]
+		wanted := a.Last.IsZero() || slices.Contains(a.Needs, name)
+		if wanted && (held.Version.Less(cell.Version) || (held.Version == cell.Version && !bytes.Equal(held.Value, cell.Value))) {
+			a.Aside[name], changed = cell, true
+		}
+	}
+	if !changed {
+		return nil
+	}
+	a.Handed = true
+	return w.deliver(s, moves, a)
+}
+
+// deliver saves moves, and fills the upsert of arrival a if it has come.
+func (w *writer[V]) deliver(s *store.Slot[string, V], moves state.Moves, a *state.Arrival) error {
+	row := cdc.Row{}
+	if !a.Last.IsZero() {
+		maps.DeleteFunc(a.Aside, func(name string, _ state.Cell) bool { return !slices.Contains(a.Needs, name) })
+		for name, cell := range a.Aside {
+			if cell.Value != nil {
+				row[name] = cell.Value
+			}
+		}
+	}
+	if err := state.SaveMoves(s, moves); err != nil || len(row) == 0 {
+		return err
+	}
+	if err := state.Fill(s, a.Last, row, w.Columns); err != nil {
+		return err
+	}
+	if w.tx.KeepsHistory {
+		if err := state.AddHistory(w.tx.Batch, s, state.FillOp, a.Last, &state.Payload{Row: row}); err != nil {
+			return err
+		}
+	}
+	err := w.forward(s, a.First, row)
+	if err == nil && a.Last != a.First {
+		err = w.forward(s, a.Last, row)
+	}
+	return err
+}
+
+// forward passes on columns that s had at version v, if that row has since
+// left for another key. So a chain of key changes resolves in any order.
+func (w *writer[V]) forward(s *store.Slot[string, V], v version.Version, row cdc.Row) error {
+	moves, err := state.ReadMoves(s.Extra)
+	if err != nil {
+		return err
+	}
+	var next *state.Departure
+	for _, d := range moves.Out {
+		if !v.Less(d.Base) && v.Less(d.Deleted) && (next == nil || d.Deleted.Less(next.Deleted)) {
+			next = d
+		}
+	}
+	if next == nil {
+		return nil
+	}
+	next.Waits = false
+	if err := state.SaveMoves(s, moves); err != nil {
+		return err
+	}
+	cells := map[string]state.Cell{}
+	for name, value := range row {
+		cells[name] = state.Cell{Version: v, Value: value}
+	}
+	return w.hand(next.To, next.ID, cells)
+}
+
+// dropSpentValues forgets what was set aside for an upsert that has since been
+// replaced. In source order no re-send can bring that upsert back; in log order
+// one can, so there the values stay until the key's marker is pruned.
+func dropSpentValues[V any](s *store.Slot[string, V]) error {
+	moves, err := state.ReadMoves(s.Extra)
+	if err != nil {
+		return err
+	}
+	base, err := state.ReadBase(&s.Record)
+	if err != nil {
+		return err
+	}
+	for _, a := range moves.In {
+		if !a.Last.IsZero() && a.Last.WithTie(0).Less(base.Version.WithTie(0)) {
+			for name, cell := range a.Aside {
+				a.Aside[name] = state.Cell{Version: cell.Version}
+			}
+		}
+	}
+	return state.SaveMoves(s, moves)
+}
+
+// slot returns the slot of any key, or nil after noting that it must be loaded.
+func (w *writer[V]) slot(key string) *store.Slot[string, V] {
+	if w.slots == nil {
+		w.slots = make(map[string]*store.Slot[string, V], len(w.keys))
+		for i, key := range w.keys {
+			w.slots[key] = w.tx.Slots[i]
+		}
+	}
+	s := w.slots[key]
+	if s == nil {
+		w.unloaded = append(w.unloaded, key)
+	}
+	return s
+}

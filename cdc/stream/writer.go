@@ -1,0 +1,161 @@
+package stream
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/internal/state"
+	"github.com/cdcapply/cdcapply/store"
+	"github.com/cdcapply/cdcapply/version"
+)
+
+var errRestoring = errors.New("the table is being restored, or a restore was cut off; run the restore to its end first")
+
+// A writer is one attempt at one transaction.
+type writer[V any] struct {
+	*batch[V]
+	tx   *cdc.Tx[string, V]
+	keys []string // of tx.Slots
+	move bool     // save the positions
+
+	stream  state.Stream
+	results []Result
+
+	scheme   version.Scheme // known to be that of schemeOf
+	schemeOf *state.Epoch
+
+	slots    map[string]*store.Slot[string, V] // made for the first key change
+	unloaded []string                          // keys that a key change needs, and the query lacked
+}
+
+// A cursor is a partition's position during a transaction.
+type cursor struct {
+	state.Position
+	mark string
+}
+
+// A place is a message and where it stands in the stream.
+type place struct {
+	*cdc.Message
+	cursor      *cursor // as the messages before this one left it
+	epoch       *state.Epoch
+	epochNumber uint32
+}
+
+func partitionOf(m *cdc.Message) state.Partition {
+	return state.Partition{Topic: m.Topic, Number: m.Partition}
+}
+
+// query names what messages[from:to] touch. Its keys begin with one for each
+// change but the truncates, in order.
+func (b *batch[V]) query(from, to int) (store.Query[string], []state.Partition) {
+	q := store.Query[string]{Keys: make([]string, 0, to-from), SkipValue: make([]bool, 0, to-from), Marks: []string{state.StreamMark}}
+	var partitions []state.Partition
+	var newKeys []string
+	for i := from; i < to; i++ {
+		if p := partitionOf(&b.messages[i]); (i == from || p != partitionOf(&b.messages[i-1])) && !slices.Contains(partitions, p) {
+			partitions, q.Marks = append(partitions, p), append(q.Marks, p.Mark())
+		}
+		for j := range b.decoded[i].changes {
+			c := &b.decoded[i].changes[j]
+			if c.Op != cdc.Truncate {
+				q.Keys, q.SkipValue = append(q.Keys, c.Key), append(q.SkipValue, c.Op != cdc.Patch && c.NewKey == "" && c.OldKey == "")
+			}
+			if c.NewKey != "" {
+				newKeys = append(newKeys, c.NewKey)
+			}
+		}
+	}
+	for _, key := range newKeys {
+		q.Keys, q.SkipValue = append(q.Keys, key), append(q.SkipValue, false)
+	}
+	return q, partitions
+}
+
+func (w *writer[V]) run(from, to int, partitions []state.Partition) error {
+	cursors, err := w.readMarks(partitions)
+	if err != nil {
+		return err
+	}
+	w.results = make([]Result, 0, to-from)
+	slots := w.tx.Slots
+	var at place
+	for i := from; i < to; i++ {
+		at.Message = &w.messages[i]
+		if p := partitionOf(at.Message); at.cursor == nil || at.cursor.Partition != p {
+			at.cursor = cursors[p]
+		}
+		d := &w.decoded[i]
+		w.enter(&at, at.Control || len(d.changes) > 0)
+		if d.outcome != 0 {
+			w.results = append(w.results, Result{Index: i, Outcome: d.outcome})
+		}
+		for nth := range d.changes {
+			c := &d.changes[nth]
+			var s *store.Slot[string, V]
+			if c.Op != cdc.Truncate {
+				s, slots = slots[0], slots[1:]
+			}
+			outcome, err := w.applyChange(at, s, c, nth)
+			if errors.Is(err, ErrUnsafe) && w.stream.Replaced(at.epochNumber) {
+				outcome, err = cdc.Stale, nil
+			}
+			if err != nil {
+				return w.stop(i, err)
+			}
+			w.results = append(w.results, Result{Index: i, Key: c.Key, Outcome: outcome})
+		}
+		if at.Offset+1 >= at.cursor.Next {
+			at.cursor.Next, at.cursor.Checkpoint = at.Offset+1, at.Checkpoint
+		}
+	}
+	return w.writeMarks(cursors)
+}
+
+func (w *writer[V]) readMarks(partitions []state.Partition) (cursors map[state.Partition]*cursor, err error) {
+	if w.stream, err = state.ReadMark[state.Stream](w.tx.Marks, state.StreamMark); err != nil {
+		return nil, err
+	}
+	if w.stream.Restoring {
+		return nil, errRestoring
+	}
+	if len(w.stream.Epochs) == 0 {
+		w.stream.Epochs = []state.Epoch{{}}
+	}
+	cursors = make(map[state.Partition]*cursor, len(partitions))
+	for _, p := range partitions {
+		c := &cursor{mark: p.Mark()}
+		if c.Position, err = state.ReadMark[state.Position](w.tx.Marks, c.mark); err != nil {
+			return nil, err
+		}
+		c.Partition, cursors[p] = p, c
+	}
+	return cursors, nil
+}
+
+func (w *writer[V]) writeMarks(cursors map[state.Partition]*cursor) error {
+	err := state.WriteMark(w.tx.Marks, state.StreamMark, w.stream)
+	for _, c := range cursors {
+		if err == nil && w.move {
+			err = state.WriteMark(w.tx.Marks, c.mark, c.Position)
+		}
+	}
+	return err
+}
+
+// enter finds the epoch of at's message, and notes what its offset alone tells.
+func (w *writer[V]) enter(at *place, feedsTable bool) {
+	c := at.cursor
+	at.epochNumber = w.stream.EpochAt(c.mark, at.Offset)
+	at.epoch = &w.stream.Epochs[at.epochNumber]
+	if at.epochNumber > c.Epoch {
+		c.Position = state.Position{Partition: c.Partition, Epoch: at.epochNumber, Next: c.Next, Checkpoint: c.Checkpoint, Gap: c.Gap}
+	}
+	if at.Compacted && at.Offset > max(c.Next, at.epoch.Covered[c.mark]) {
+		c.Gap = at.Offset
+	}
+	if feedsTable && !slices.Contains(at.epoch.Partitions, c.Partition) {
+		at.epoch.Partitions = append(at.epoch.Partitions, c.Partition)
+	}
+}
