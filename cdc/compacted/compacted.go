@@ -1,0 +1,127 @@
+// Package compacted decodes a plain topic: each record is a whole row as a JSON
+// object, or a tombstone, which deletes its key.
+//
+// Only a record without a value is a tombstone. The bytes null, empty bytes,
+// malformed JSON and a missing key are errors, and never delete. A member that
+// holds null is a NULL column.
+//
+// Such records have no position but their offset, so the caller must guarantee
+// that all records of a key go to one partition, and that its client keeps a
+// missing value apart from an empty one.
+package compacted
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/internal/columns"
+	"github.com/cdcapply/cdcapply/internal/decode"
+	"github.com/cdcapply/cdcapply/internal/jsonscan"
+	"github.com/cdcapply/cdcapply/internal/rowkey"
+)
+
+// Config configures a decoder. The zero Config is valid.
+type Config[V any] struct {
+	_ struct{}
+
+	// Key names the key columns, for records that have no key of their own.
+	Key []string
+	// Ignore names columns to drop.
+	Ignore []string
+	// Columns makes a V of a row. Nil means the default; see [cdc.Columns].
+	Columns cdc.Columns[V]
+	// MaxSize is the most bytes that a key or a value may have. 0 means 16 MiB.
+	MaxSize int
+	// MaxDepth is how deep objects and arrays may be nested. 0 means 128.
+	MaxDepth int
+}
+
+// New returns a decoder whose changes are upserts and deletes without a
+// version, for a stream in log order.
+//
+// If a message is malformed but its key could be read, the error has a method
+// Key() string that returns it.
+func New[V any](c Config[V]) (cdc.Decoder[V], error) {
+	settings, err := decode.Settings{Key: c.Key, Ignore: c.Ignore, MaxSize: c.MaxSize, MaxDepth: c.MaxDepth}.Checked()
+	if err != nil {
+		return nil, fmt.Errorf("compacted: %w", err)
+	}
+	return &decoder[V]{settings, columns.Or[V](c.Columns)}, nil
+}
+
+type decoder[V any] struct {
+	decode.Settings
+	columns cdc.Columns[V]
+}
+
+// scratch is the memory that one call of Decode works in.
+type scratch struct {
+	scanner jsonscan.Scanner
+	row     decode.Builder
+}
+
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
+
+func (d *decoder[V]) Decode(_ context.Context, dst []cdc.Change[V], m cdc.Message) ([]cdc.Change[V], error) {
+	s := scratches.Get().(*scratch)
+	defer scratches.Put(s)
+	defer s.scanner.Release()
+
+	var change cdc.Change[V]
+	if err := d.fill(&change.Event, s, m); err != nil {
+		return dst, decode.Invalid(change.Key, err)
+	}
+	return append(dst, change), nil
+}
+
+func (d *decoder[V]) fill(e *cdc.Event[string, V], s *scratch, m cdc.Message) error {
+	object, key, err := d.ScanKey(&s.scanner, m.Key)
+	if object.Kind() == jsonscan.Object {
+		key, err = rowkey.FromObject(object)
+	}
+	switch e.Key = key; {
+	case err != nil:
+		return err
+	case key == "" && m.Value == nil:
+		return fmt.Errorf("%w, and as a tombstone it has no columns to make one of; have the producer send keys", rowkey.ErrMissing)
+	case key == "" && len(d.Key) == 0:
+		return decode.ErrNoKey
+	case m.Value == nil:
+		e.Op = cdc.Delete
+		return nil
+	}
+
+	row, err := d.read(s, m.Value)
+	if err == nil && key == "" {
+		e.Key, err = rowkey.FromRow(row, d.Key)
+	}
+	if err != nil {
+		return err
+	}
+	for _, name := range d.Ignore {
+		delete(row, name)
+	}
+	e.Op = cdc.Upsert
+	e.Data, err = d.columns.Join(row)
+	return err
+}
+
+func (d *decoder[V]) read(s *scratch, raw []byte) (cdc.Row, error) {
+	switch value, err := d.Scan(&s.scanner, "value", raw); {
+	case err != nil:
+		return nil, err
+	case value.Kind() == jsonscan.Null:
+		return nil, errors.New("the value is JSON null, which is not a tombstone; to delete, send a record with no value at all, or read flattened Debezium records as such")
+	case value.Kind() != jsonscan.Object:
+		return nil, fmt.Errorf("the value is %v; a row must be a JSON object", value.Kind())
+	default:
+		for name, column := range value.Members() {
+			s.row.Text = column.AppendCompact(s.row.Text)
+			s.row.Add(s.row.Name(name))
+		}
+		return s.row.Row(), nil
+	}
+}

@@ -1,0 +1,132 @@
+package jsonscan
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math/bits"
+	"strconv"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// The short escapes, and what each stands for.
+const (
+	escapes    = `"\bfnrt/`
+	characters = "\"\\\b\f\n\r\t/"
+)
+
+// text scans a string, and reports whether it has escapes.
+func (s *Scanner) text(i int) (end int, escaped bool) {
+	data := s.data
+	for i++; ; {
+		for ; i+8 <= len(data); i += 8 {
+			if m := special(binary.LittleEndian.Uint64(data[i:])); m != 0 {
+				i += bits.TrailingZeros64(m) / 8
+				break
+			}
+		}
+		switch c := s.at(i); {
+		case c == '"':
+			return i + 1, escaped
+		case c == '\\':
+			_, size := unescape(data[i:])
+			if size == 0 {
+				return s.fail(i, "a string has a bad escape, or half a surrogate pair"), false
+			}
+			i, escaped = i+size, true
+		case c < ' ':
+			return s.fail(i, "a string has a control character"), false
+		case c < utf8.RuneSelf:
+			i++
+		default:
+			_, size := utf8.DecodeRune(data[i:])
+			if size == 1 {
+				return s.fail(i, "a string is not UTF-8"), false
+			}
+			i += size
+		}
+	}
+}
+
+// special looks at eight bytes at once. The lowest bit that it sets is in the
+// first byte that is a quote, a backslash, a control character or not ASCII.
+func special(w uint64) uint64 {
+	const ones, tops = 0x0101010101010101, 0x8080808080808080
+	return (((w ^ ones*'"') - ones) | ((w ^ ones*'\\') - ones) | (w - ones*' ') | w) & tops
+}
+
+// unescape reads the escape that b starts with. The size is 0 if it is invalid.
+func unescape(b []byte) (r rune, size int) {
+	if len(b) < 2 {
+		return 0, 0
+	}
+	if b[1] == '"' {
+		return '"', 2
+	}
+	if i := strings.IndexByte(escapes, b[1]); i >= 0 {
+		return rune(characters[i]), 2
+	}
+	if r = codeUnit(b); r < 0 {
+		return 0, 0
+	}
+	if !utf16.IsSurrogate(r) {
+		return r, 6
+	}
+	if r = utf16.DecodeRune(r, codeUnit(b[6:])); r == utf8.RuneError {
+		return 0, 0
+	}
+	return r, 12
+}
+
+// codeUnit reads \uXXXX, or returns -1.
+func codeUnit(b []byte) rune {
+	if len(b) < 6 || b[0] != '\\' || b[1] != 'u' {
+		return -1
+	}
+	n, err := strconv.ParseUint(string(b[2:6]), 16, 16)
+	if err != nil {
+		return -1
+	}
+	return rune(n)
+}
+
+// AppendText appends the text of quoted, a JSON string that has been scanned.
+func AppendText(dst, quoted []byte) []byte {
+	rest := quoted[1 : len(quoted)-1]
+	for {
+		i := bytes.IndexByte(rest, '\\')
+		if i < 0 {
+			return append(dst, rest...)
+		}
+		r, size := unescape(rest[i:])
+		dst = utf8.AppendRune(append(dst, rest[:i]...), r)
+		rest = rest[i+max(size, 1):]
+	}
+}
+
+// Text returns the text of quoted, a JSON string that has been scanned. It
+// shares memory with quoted unless there are escapes.
+func Text(quoted []byte) []byte {
+	if bytes.IndexByte(quoted, '\\') < 0 {
+		return quoted[1 : len(quoted)-1]
+	}
+	return AppendText(make([]byte, 0, len(quoted)), quoted)
+}
+
+// AppendQuoted appends text as a JSON string with the fewest and shortest
+// escapes. Saved keys are spelt this way, so it must never change.
+func AppendQuoted(dst, text []byte) []byte {
+	const hex = "0123456789abcdef"
+	dst = append(dst, '"')
+	for _, c := range text {
+		if c >= ' ' && c != '"' && c != '\\' {
+			dst = append(dst, c)
+		} else if i := strings.IndexByte(characters, c); i >= 0 {
+			dst = append(dst, '\\', escapes[i])
+		} else {
+			dst = append(dst, '\\', 'u', '0', '0', hex[c>>4], hex[c&15])
+		}
+	}
+	return append(dst, '"')
+}
