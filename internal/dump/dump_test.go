@@ -1,0 +1,204 @@
+package dump
+
+import (
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding/unicode"
+)
+
+// show writes a record so that nil and empty bytes differ.
+func show(r Record) string {
+	text := func(b []byte) string {
+		if b == nil {
+			return "nil"
+		}
+		return "<" + string(b) + ">"
+	}
+	s := text(r.Key) + " " + text(r.Value)
+	if r.HasOffset {
+		s = fmt.Sprintf("%s/%d@%d %s", r.Topic, r.Partition, r.Offset, s)
+	}
+	for _, h := range r.Headers {
+		s += " " + h.Key + "=" + text(h.Value)
+	}
+	if r.Ambiguous {
+		s += " ambiguous"
+	}
+	return s
+}
+
+func readAll(in io.Reader, opts Options) (records []string, err error) {
+	for r := NewReader(in, opts); ; {
+		record, err := r.Next()
+		if errors.Is(err, io.EOF) {
+			return records, nil
+		} else if err != nil {
+			return records, fmt.Errorf("line %d: %w", r.Line(), err)
+		}
+		records = append(records, show(record))
+	}
+}
+
+const place = `{"topic":"t","partition":1,"offset":5,`
+
+func TestForms(t *testing.T) {
+	for _, c := range []struct{ name, line, want, nullLiteral string }{
+		{name: "kcat", line: place + `"ts":1,"key":"{\"id\":1}","payload":"{\"a\":\"\\n\"}"}`, want: `t/1@5 <{"id":1}> <{"a":"\n"}>`},
+		{name: "kcat tombstone", line: place + `"key":"k","payload":null}`, want: `t/1@5 <k> nil`},
+		{name: "kcat JSON null", line: place + `"key":null,"payload":"null"}`, want: `t/1@5 nil <null>`},
+		{name: "kcat empty", line: place + `"key":"","payload":""}`, want: `t/1@5 <> <>`},
+		{name: "kcat nested", line: place + `"key":{"id":1},"payload":{"a": 1.0},"value_schema_id":3}`, want: `t/1@5 <{"id":1}> <{"a": 1.0}>`},
+		{name: "kcat escapes", line: place + `"key":"\u00e9\ud83d\ude42\/\t\u0000","payload":null}`, want: "t/1@5 <é🙂/\t\x00> nil"},
+		{name: "kcat binary", line: place + "\"key\":\"\xff\xfe\",\"payload\":null}", want: "t/1@5 <\xff\xfe> nil"},
+		{name: "kcat headers", line: place + `"headers":["a","1","b",null],"key":"k","payload":null}`, want: `t/1@5 <k> nil a=<1> b=nil`},
+		{name: "kcat headers as object", line: place + `"headers":{"a":"1"},"key":"k","payload":null}`, want: `t/1@5 <k> nil a=<1>`},
+		{name: "kcat sorted and spaced", line: "\t{\"key\": \"k\", \"offset\": 5,\t\"payload\": null, \"topic\": \"t\"} ", want: `t/0@5 <k> nil`},
+		{name: "kcat with a new member", line: place + `"epoch":2,"key":"k","payload":null}`, want: `t/1@5 <k> nil`},
+		{name: "kcat cut down", line: `{"key":"k","payload":"{}"}`, want: `<k> <{}>`},
+
+		{name: "bare with schema", line: `{"payload":null,"schema":null}`, want: `nil <{"payload":null,"schema":null}>`},
+		{name: "bare row with kcat's names", line: `{"topic":"t","payload":"p","id":1}`, want: `nil <{"topic":"t","payload":"p","id":1}>`},
+		{name: "bare with tabs", line: "{\"a\":\t1}", want: "nil <{\"a\":\t1}>"},
+		{name: "bare padded", line: "{\"op\":\"c\"}\t", want: "nil <{\"op\":\"c\"}\t>"},
+		{name: "bare null", line: `null`, want: `nil <null> ambiguous`},
+
+		{name: "console", line: "{\"id\":1}\t{\"a\":\t1}", want: "<{\"id\":1}> <{\"a\":\t1}>"},
+		{name: "console text key", line: "user:1\t{\"a\":\t1}", want: "<user:1> <{\"a\":\t1}>"},
+		{name: "console null", line: "k\tnull", want: `<k> <null> ambiguous`},
+		{name: "console null key", line: "null\t{}", want: `nil <{}>`},
+		{name: "console empty", line: "{\"id\":1}\t", want: `<{"id":1}> <>`},
+		{name: "console null literal", line: "null\tGONE", nullLiteral: "GONE", want: `<null> nil`},
+		{name: "console JSON null", line: "GONE\tnull", nullLiteral: "GONE", want: `nil <null>`},
+		{name: "console all fields", line: "CreateTime:1\tPartition:2\tOffset:3\tNO_HEADERS\tk\t{}", want: `/2@3 <k> <{}>`},
+		{name: "console without key", line: "NO_TIMESTAMP\tOffset:3\t{\"a\":\t1}", want: "/0@3 nil <{\"a\":\t1}>"},
+		{name: "console headers", line: `old:{"a":"\",}","b":2},n:null` + "\ta:b\t{}", want: `<a:b> <{}> old=<{"a":"\",}","b":2}> n=nil`},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			got, err := readAll(strings.NewReader(c.line), Options{NullLiteral: c.nullLiteral})
+			if diff := cmp.Diff([]string{c.want}, got); err != nil || diff != "" {
+				t.Errorf("error %v, (-want +got):\n%s", err, diff)
+			}
+		})
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	for line, want := range map[string]string{
+		place + `"key":"secret","payload":null,"payload_error":"x"}`: "no tombstone",
+		place + `"key":null,"key_error":"secret","payload":"{}"}`:    "key_error",
+		place + `"key":"secret"}`:                                    `no "payload"`,
+		place + `"key":"k","payload":"secret","payload":null}`:       "twice",
+		place + `"key":"k","payload":"secret`:                        "cut off",
+		place + `"key":"k","payload":secret}`:                        "malformed",
+		place + `"key":"k","payload":null}secret`:                    "more text",
+		place + `"key":"secret\ud83d","payload":null}`:               "half a character",
+		place + `"headers":["secret"],"key":"k","payload":null}`:     "headers",
+		place + `"headers":"secret","key":"k","payload":null}`:       "headers",
+		`{"topic":1,"offset":1,"payload":null}`:                      "topic",
+		`{"topic":"t","offset":-1,"payload":null}`:                   "offset",
+		`{"topic":"t","partition":2147483648,"payload":null}`:        "partition",
+		"Offset:secret\tk\t{}":                                       "offset",
+	} {
+		_, err := readAll(strings.NewReader("{}\r\n\r\n"+line), Options{})
+		if got := fmt.Sprint(err); !strings.HasPrefix(got, "line 3:") || !strings.Contains(got, want) || strings.Contains(got, "secret") {
+			t.Errorf("%s\ngot %q, want line 3, %q and no values", line, got, want)
+		}
+	}
+}
+
+func inUTF16(t *testing.T, order unicode.Endianness, bom unicode.BOMPolicy, text string) string {
+	t.Helper()
+	encoded, err := unicode.UTF16(order, bom).NewEncoder().String(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return encoded
+}
+
+func TestEncodings(t *testing.T) {
+	long := strings.Repeat("é🙂", bufferSize/3)
+	clean := "a\t{}\n" + long + "\t1\n"
+	crlf := strings.ReplaceAll(clean, "\n", "\r\n")
+	var zipped bytes.Buffer
+	w := gzip.NewWriter(&zipped)
+	if _, err := io.WriteString(w, clean); errors.Join(err, w.Close()) != nil {
+		t.Fatal(err)
+	}
+	for name, text := range map[string]string{
+		"BOM":              "\ufeff" + clean,
+		"joined files":     "\ufeff" + strings.Replace(clean, "\n", "\n\ufeff", 1),
+		"CRLF":             crlf,
+		"CR":               strings.ReplaceAll(clean, "\n", "\r"),
+		"blank lines":      strings.ReplaceAll("\n"+clean, "\n", "\n \t\n\n"),
+		"no final newline": strings.TrimSuffix(clean, "\n"),
+		"PowerShell":       inUTF16(t, unicode.LittleEndian, unicode.UseBOM, crlf),
+		"UTF-16BE":         inUTF16(t, unicode.BigEndian, unicode.UseBOM, clean),
+		"UTF-16, no BOM":   inUTF16(t, unicode.LittleEndian, unicode.IgnoreBOM, clean),
+		"gzip":             zipped.String(),
+	} {
+		for _, in := range []io.Reader{strings.NewReader(text), iotest.OneByteReader(strings.NewReader(text))} {
+			if got, err := readAll(in, Options{}); err != nil || !cmp.Equal(got, []string{"<a> <{}>", "<" + long + "> <1>"}) {
+				t.Errorf("%s: got %.30q, %v", name, got, err)
+			}
+		}
+	}
+
+	start := inUTF16(t, unicode.LittleEndian, unicode.UseBOM, "{}\n{")
+	for name, text := range map[string]string{
+		"odd length": start + "}", "lone surrogate": start + "\x3d\xd8}\x00", "cut gzip": zipped.String()[:zipped.Len()/2],
+	} {
+		if _, err := readAll(strings.NewReader(text), Options{}); !strings.HasPrefix(fmt.Sprint(err), "line 2:") {
+			t.Errorf("%s: got %v, want an error on line 2", name, err)
+		}
+	}
+}
+
+// endless is a line that never ends.
+type endless byte
+
+func (e endless) Read(p []byte) (int, error) {
+	return copy(p, bytes.Repeat([]byte{byte(e)}, len(p))), nil
+}
+
+func TestSizeLimit(t *testing.T) {
+	opts := Options{MaxSize: 4 * bufferSize}
+	for _, c := range []endless{'x', '\\', ' '} {
+		if _, err := readAll(c, opts); !errors.Is(err, ErrTooLarge) {
+			t.Errorf("an endless line of %q: %v", c, err)
+		}
+	}
+	// The limit is the message's, however kcat has escaped it.
+	for _, spelling := range []string{`x`, `\"`, `\u0001`} {
+		for over, want := range []error{nil, ErrTooLarge} {
+			line := place + `"key":null,"payload":"` + strings.Repeat(spelling, opts.MaxSize+over) + `"}`
+			if _, err := readAll(strings.NewReader(line), opts); !errors.Is(err, want) {
+				t.Errorf("%s, %d over the limit: got %v, want %v", spelling, over, err, want)
+			}
+		}
+	}
+}
+
+// FuzzReader checks that only a kcat record's own null is read as a tombstone.
+func FuzzReader(f *testing.F) {
+	f.Add(place + `"headers":["a",null],"key":"\ud83d\ude42","payload":null}`)
+	f.Add("Offset:1\ta:{\"b\":1},c:2\tk\tnull\r\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		for r := NewReader(strings.NewReader(text), Options{}); ; {
+			record, err := r.Next()
+			if err != nil {
+				return
+			}
+			if record.Value == nil && (!bytes.Contains(r.line, []byte(`"payload"`)) || !bytes.Contains(r.line, []byte("null"))) {
+				t.Fatalf("%q was read as a tombstone", r.line)
+			}
+		}
+	})
+}
