@@ -48,6 +48,9 @@ func (v Version) WithEpoch(epoch uint32) Version {
 	return v
 }
 
+// Tie returns the last part of v, which is 0 unless [Version.WithTie] set it.
+func (v Version) Tie() uint64 { return v.tie }
+
 // WithTie returns v with a last part that orders changes at one position.
 // Real positions do tie, and then the later Kafka offset is the right one.
 func (v Version) WithTie(tie uint64) Version {

@@ -31,14 +31,15 @@ func (w *writer[V]) applyChange(at place, s *store.Slot[string, V], c *cdc.Chang
 		return 0, err
 	}
 
-	outcome := cdc.Stale
-	if !at.covers(c.Version, milliseconds(c), w.ClockSkew) {
-		if err := checkBefore(at, c, seen); err != nil {
-			return 0, err
-		}
-		if outcome, err = w.merge(at, s, c, &e, seen); err != nil {
-			return 0, err
-		}
+	// What the table's first rows already hold changes nothing, so it is safe.
+	var outcome cdc.Outcome
+	if w.covered.Covers(e.Version) {
+		outcome, err = w.tx.Apply(s, &e)
+	} else if err = checkBefore(at, c, seen); err == nil {
+		outcome, err = w.merge(at, s, c, &e, seen)
+	}
+	if err != nil {
+		return 0, err
 	}
 	at.noteChange(c.Version, milliseconds(c), c.Snapshot)
 	if s == nil {

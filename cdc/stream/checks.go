@@ -16,9 +16,7 @@ const cureResnapshot = "start a new epoch (resync) with a new snapshot, and swee
 // version and so must not be the only sign of a delete.
 func (w *writer[V]) redundantTombstone(at place, s *store.Slot[string, V], seen state.Seen) (cdc.Outcome, error) {
 	switch {
-	case s.State != store.Live && s.State != store.Incomplete,
-		at.isAtOrBefore(seen),
-		at.Offset < at.epoch.Covered[at.cursor.mark]:
+	case s.State != store.Live && s.State != store.Incomplete, at.isAtOrBefore(seen):
 		return cdc.Ignored, nil
 	case seen.Delete && seen.Partition == at.Partition:
 		// The delete was stale: a re-send, from before the row was made again.
@@ -85,23 +83,6 @@ func explainIncomparable(at place, err error) error {
 			"use source order, or "+cureResnapshot)
 	}
 	return unsafe(err.Error(), "use another table, or start a new epoch (resync)")
-}
-
-// covers reports whether the rows that the table started from already hold a
-// change: it is below their offset, or is a re-send of one that is.
-func (at place) covers(position version.Version, changed int64, skew time.Duration) bool {
-	if len(at.epoch.Covered) == 0 {
-		return false
-	}
-	c := at.cursor
-	position = position.WithTie(0).WithEpoch(at.epochNumber)
-	if at.Offset < at.epoch.Covered[c.mark] {
-		if c.Covered.Less(position) && c.Epoch == at.epochNumber {
-			c.Covered = position
-		}
-		return true
-	}
-	return c.Epoch == at.epochNumber && !position.IsZero() && position.Less(c.Covered) && changed <= c.Time+skew.Milliseconds()
 }
 
 // provesReplay reports whether a change is known to have come before: by its

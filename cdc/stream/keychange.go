@@ -63,7 +63,10 @@ func (w *writer[V]) carryKeyChanges(at place, s *store.Slot[string, V], c *cdc.C
 	if err != nil {
 		return err
 	}
-	return w.forward(s, e.Version, state.Select(row, e.Columns, e.Unavailable))
+	if err := w.forward(s, e.Version, state.Select(row, e.Columns, e.Unavailable)); err != nil || e.Op == cdc.Patch {
+		return err
+	}
+	return w.rebaseDeparture(s, e)
 }
 
 // depart sets aside the row that a delete takes to another key.
@@ -178,12 +181,7 @@ func (w *writer[V]) forward(s *store.Slot[string, V], v version.Version, row cdc
 	if err != nil {
 		return err
 	}
-	var next *state.Departure
-	for _, d := range moves.Out {
-		if !v.Less(d.Base) && v.Less(d.Deleted) && (next == nil || d.Deleted.Less(next.Deleted)) {
-			next = d
-		}
-	}
+	next := moves.Departure(v)
 	if next == nil {
 		return nil
 	}
@@ -196,6 +194,31 @@ func (w *writer[V]) forward(s *store.Slot[string, V], v version.Version, row cdc
 		cells[name] = state.Cell{Version: v, Value: value}
 	}
 	return w.hand(next.To, next.ID, cells)
+}
+
+// rebaseDeparture handles an upsert that comes after its row has left, which
+// only a partition out of order can cause. Older values are another row's, so
+// none may go on from now, and none may have gone on in place of one it lacks.
+func (w *writer[V]) rebaseDeparture(s *store.Slot[string, V], e *cdc.Event[string, V]) error {
+	moves, err := state.ReadMoves(s.Extra)
+	d := moves.Departure(e.Version)
+	if err != nil || d == nil {
+		return err
+	}
+	d.Base = e.Version.WithTie(0)
+	if target := w.slot(d.To); target != nil {
+		arrivals, err := state.ReadMoves(target.Extra)
+		if err != nil {
+			return err
+		}
+		for name, cell := range arrivals.Arrival(d.ID).Aside {
+			if slices.Contains(e.Unavailable, name) && cell.Version.Less(d.Base) {
+				return unsafe("the partition is out of order, and a key change has already taken an earlier row of this key for this one",
+					"start again with the records sorted by offset")
+			}
+		}
+	}
+	return state.SaveMoves(s, moves)
 }
 
 // dropSpentValues forgets what was set aside for an upsert that has since been

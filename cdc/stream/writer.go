@@ -20,6 +20,7 @@ type writer[V any] struct {
 	move bool     // save the positions
 
 	stream  state.Stream
+	covered state.Floor // what the rows that the table started from hold
 	results []Result
 
 	scheme   version.Scheme // known to be that of schemeOf
@@ -120,6 +121,11 @@ func (w *writer[V]) readMarks(partitions []state.Partition) (cursors map[state.P
 	if w.stream.Restoring {
 		return nil, errRestoring
 	}
+	floors, err := state.ReadMark[state.Floors](w.tx.Marks, state.FloorsMark)
+	if err != nil {
+		return nil, err
+	}
+	w.covered = floors.Snapshot
 	if len(w.stream.Epochs) == 0 {
 		w.stream.Epochs = []state.Epoch{{}}
 	}
@@ -152,7 +158,7 @@ func (w *writer[V]) enter(at *place, feedsTable bool) {
 	if at.epochNumber > c.Epoch {
 		c.Position = state.Position{Partition: c.Partition, Epoch: at.epochNumber, Next: c.Next, Checkpoint: c.Checkpoint, Gap: c.Gap}
 	}
-	if at.Compacted && at.Offset > max(c.Next, at.epoch.Covered[c.mark]) {
+	if at.Compacted && at.Offset > c.Next && !w.covered.Covers(version.Kafka(at.Partition, at.Offset-1).WithEpoch(at.epochNumber)) {
 		c.Gap = at.Offset
 	}
 	if feedsTable && !slices.Contains(at.epoch.Partitions, c.Partition) {

@@ -67,6 +67,17 @@ func (m *Moves) Arrival(id string) *Arrival {
 	return m.In[len(m.In)-1]
 }
 
+// Departure returns the departure of the row that the key had at version v, or
+// nil if that row has not left.
+func (m *Moves) Departure(v version.Version) (next *Departure) {
+	for _, d := range m.Out {
+		if !v.Less(d.Base) && v.Less(d.Deleted) && (next == nil || d.Deleted.Less(next.Deleted)) {
+			next = d
+		}
+	}
+	return next
+}
+
 // ReadMoves returns the moves in a record's Extra.
 func ReadMoves(extra []byte) (Moves, error) {
 	var m Moves

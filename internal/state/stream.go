@@ -49,9 +49,6 @@ type Epoch struct {
 	// Replaces says that the epoch begins with a snapshot, which makes good
 	// whatever earlier epochs lost. Their unsafe messages then count as stale.
 	Replaces bool `json:"replaces,omitempty"`
-	// Covered holds, by Partition.Mark, the offset below which all changes are
-	// in the rows that the table started from.
-	Covered map[string]int64 `json:"covered,omitempty"`
 	// Order is empty until the epoch's first change settles it.
 	Order string `json:"order,omitempty"`
 	// Scheme names the scheme of the source's versions, in source order.
@@ -102,9 +99,6 @@ type Position struct {
 	Streamed bool            `json:"streamed,omitempty"`
 	Highest  version.Version `json:"highest,omitzero"`
 	Time     int64           `json:"time,omitempty"`
-	// Covered is the highest source position below the offset Epoch.Covered. A
-	// lower one at a later offset is a re-send of what the first rows hold.
-	Covered version.Version `json:"covered,omitzero"`
 }
 
 // Positions returns the positions among marks, by topic and partition.

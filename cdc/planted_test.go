@@ -1,0 +1,47 @@
+package cdc_test
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// TestLawsCanFail plants a bug for each law, through the compiler's overlay,
+// and expects that law's test to catch it.
+func TestLawsCanFail(t *testing.T) {
+	if os.Getenv("CDCAPPLY_SLOW") == "" {
+		t.Skip("builds the package once for each bug; set CDCAPPLY_SLOW=1")
+	}
+	for _, bug := range []struct{ law, file, right, wrong string }{
+		{"AnyOrder", "rule.go", "c.Versions[name] = held", "_ = held"},
+		{"AnyRepeats", "rule.go", "(v == e.Version && e.Op == Delete)", "v == e.Version"},
+		{"AnyBatches", "tx.go", "tx.floors.Truncated = e.Version\n", "defer func(old state.Floors) { tx.floors = old }(tx.floors)\ntx.floors.Truncated = e.Version\n"},
+		{"AnyWriters", "tx.go", "if tx.floors.Truncated.IsZero() {", "if s.State == store.Absent || tx.floors.Truncated.IsZero() {"},
+		{"CrashThenReplay", "tx.go", "tx.truncates = true", "tx.truncates = tx.truncates || age > 0"},
+		{"NoResurrection", "rule.go", "return Deleted, state.Replace(s, e.Version, store.Deleted, none)", "return Deleted, state.Replace(s, e.Version, store.Absent, none)"},
+		{"NewerCreateLives", "rule.go", "case age < 0 && e.Version.Less(base.Version) && base.Deleted && !deletes:", "case base.Deleted && !deletes:"},
+		{"DeleteWinsTies", "rule.go", "&& deletes == base.Deleted:", ":"},
+	} {
+		t.Run(bug.law, func(t *testing.T) {
+			source, err := os.ReadFile(bug.file)
+			if err != nil || strings.Count(string(source), bug.right) != 1 {
+				t.Fatalf("%s does not hold %q once (%v); plant the bug anew", bug.file, bug.right, err)
+			}
+			dir := t.TempDir()
+			planted, overlay := filepath.Join(dir, bug.file), filepath.Join(dir, "overlay.json")
+			replace, _ := json.Marshal(map[string]map[string]string{"Replace": {bug.file: planted}})
+			for name, content := range map[string]string{planted: strings.Replace(string(source), bug.right, bug.wrong, 1), overlay: string(replace)} {
+				if err := os.WriteFile(name, []byte(content), 0o600); err != nil {
+					t.Fatal(err)
+				}
+			}
+			out, _ := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay, "-run", "^TestLaw"+bug.law+"$/memory", ".", "-rapid.shrinktime=0s").CombinedOutput()
+			if !strings.Contains(string(out), "--- FAIL: TestLaw"+bug.law) {
+				t.Errorf("the law did not catch the bug:\n%s", out)
+			}
+		})
+	}
+}

@@ -1,0 +1,138 @@
+package stream_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/cdc/stream"
+	"github.com/cdcapply/cdcapply/store/memory"
+)
+
+func write(key string, at int64) record {
+	return record{Op: cdc.Upsert, Key: key, At: at, Row: map[string]int{"n": int(at), "body": int(at)}}
+}
+
+func patch(key string, at int64) record {
+	return record{Op: cdc.Patch, Key: key, At: at, Row: map[string]int{"n": int(at)}, Unavailable: []string{"body"}}
+}
+
+func remove(key string, at int64) record { return record{Op: cdc.Delete, Key: key, At: at} }
+func tombstone(key string) record        { return record{Op: cdc.Delete, Key: key, Tombstone: true} }
+func truncate(at int64) record           { return record{Op: cdc.Truncate, At: at} }
+
+func (r record) dated(second int64) record { r.Second = second; return r }
+func (r record) snapshot() record          { r.Snapshot = true; return r }
+
+// log puts each record in a message of partition 0.
+func log(records ...record) (messages []cdc.Message) {
+	for i, r := range records {
+		messages = append(messages, message(0, int64(i), r))
+	}
+	return messages
+}
+
+func compacted(messages ...cdc.Message) []cdc.Message {
+	for i := range messages {
+		messages[i].Compacted = true
+	}
+	return messages
+}
+
+func TestChecks(t *testing.T) {
+	for _, c := range []struct {
+		name     string
+		order    stream.Order
+		messages []cdc.Message
+		outcomes string
+		stop     string // in the error for the last message
+	}{
+		{name: "a tombstone after its delete", messages: log(write("A", 1), remove("A", 2), tombstone("A")), outcomes: "applied deleted ignored"},
+		{name: "a tombstone after a stale delete", messages: log(write("A", 3), remove("A", 2), write("B", 4), tombstone("A")), outcomes: "applied stale applied ignored"},
+		{name: "a tombstone without its delete", messages: log(write("A", 1), tombstone("A")), outcomes: "applied", stop: "tombstone"},
+		{name: "one delete excuses one tombstone", messages: log(write("A", 3), remove("A", 2), tombstone("A"), tombstone("A")), outcomes: "applied stale ignored", stop: "tombstone"},
+		{name: "a tombstone in log order", order: stream.Log, messages: log(write("A", 1), tombstone("A"), tombstone("A")), outcomes: "applied deleted deleted"},
+		{name: "auto: no position", messages: log(tombstone("B"), write("A", 0), tombstone("A")), outcomes: "ignored applied deleted"},
+		{name: "auto: compacted", messages: compacted(log(write("A", 1), tombstone("A"))...), outcomes: "applied deleted"},
+		{name: "source order needs a position", messages: log(write("A", 1), write("A", 0)), outcomes: "applied", stop: "no full source position"},
+
+		{name: "a failover", messages: log(write("A", 50).dated(100), write("A", 2).dated(110)), outcomes: "applied", stop: "epoch"},
+		{name: "a failover under a marker", messages: log(remove("A", 50).dated(100), write("A", 2).dated(110)), outcomes: "deleted", stop: "epoch"},
+		{name: "a failover under a truncate", messages: log(truncate(50).dated(100), write("A", 2).dated(110)), outcomes: "truncated", stop: "epoch"},
+		{name: "a failover in log order", order: stream.Log, messages: log(write("A", 50).dated(100), write("A", 2).dated(110)), outcomes: "applied applied"},
+		{name: "a little skew", messages: log(write("A", 50).dated(100), write("A", 2).dated(103)), outcomes: "applied stale"},
+		{name: "a clock that went back, then a re-send", messages: log(write("A", 1).dated(500), write("A", 2).dated(100), write("A", 1).dated(500)), outcomes: "applied applied stale"},
+		{name: "a late change under a truncate", messages: log(write("A", 1).dated(100), truncate(3).dated(300), write("A", 2).dated(200)), outcomes: "applied truncated blocked"},
+
+		{name: "one snapshot", messages: log(write("A", 1).snapshot(), write("B", 1).snapshot(), write("A", 2)), outcomes: "applied applied applied"},
+		{name: "a snapshot begun again", messages: log(write("A", 1).snapshot(), write("B", 5).snapshot()), outcomes: "applied", stop: "second snapshot"},
+		{name: "a snapshot after an empty one", order: stream.Log, messages: log(write("A", 9).dated(100), write("B", 1).snapshot().dated(101)), outcomes: "applied", stop: "second snapshot"},
+
+		{name: "one key on two partitions", order: stream.Log, messages: []cdc.Message{message(0, 9, write("A", 1)), message(1, 0, write("A", 2))}, outcomes: "applied", stop: "two partitions"},
+		{name: "the same in source order", messages: []cdc.Message{message(0, 9, write("A", 1)), message(1, 0, write("A", 2))}, outcomes: "applied applied"},
+		{name: "a truncate on one partition", order: stream.Log, messages: log(write("A", 1), truncate(2)), outcomes: "applied truncated"},
+		{name: "a truncate on one of two", order: stream.Log, messages: []cdc.Message{{Topic: "t", Partition: 1, Offset: -1, Control: true}, message(0, 0, truncate(2))}, stop: "truncate"},
+		{name: "a second partition after a truncate", order: stream.Log, messages: []cdc.Message{message(0, 0, truncate(2)), message(1, 0, write("A", 1))}, outcomes: "truncated", stop: "two partitions"},
+		{name: "another topic in log order", order: stream.Log, messages: append(log(write("A", 1)), cdc.Message{Topic: "u", Value: message(0, 0, write("A", 2)).Value}), outcomes: "applied", stop: `topic "t"`},
+		{name: "several changes in a message", order: stream.Log, messages: []cdc.Message{message(0, 0, write("A", 1), remove("A", 2)), message(0, 1)}, outcomes: "applied deleted ignored"},
+
+		{name: "a patch after compaction", messages: compacted(message(0, 0, write("A", 1)), message(0, 2, patch("A", 3))), outcomes: "applied", stop: "compaction"},
+		{name: "a whole row since the gap", messages: compacted(message(0, 5, write("A", 1)), message(0, 6, patch("A", 3))), outcomes: "applied applied"},
+		{name: "a marker is no gap", messages: compacted(message(0, 0, write("A", 1)), cdc.Message{Topic: "t", Offset: 1, Control: true}, message(0, 2, patch("A", 3))), outcomes: "applied applied"},
+		{name: "a gap without compaction", messages: []cdc.Message{message(0, 0, write("A", 1)), message(0, 2, patch("A", 3))}, outcomes: "applied applied"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			for size := 1; size <= len(c.messages); size++ {
+				outcomes, err := feed(t.Context(), config{Store: memory.New[string, map[string]int](), Order: c.order}, size, c.messages)
+				if diff := cmp.Diff(c.outcomes, strings.Join(outcomes, " ")); diff != "" {
+					t.Errorf("batches of %d: %s", size, diff)
+				}
+				stop, _ := errors.AsType[*stream.Error](err)
+				if c.stop == "" && err == nil {
+					continue
+				}
+				if c.stop == "" || !errors.Is(err, stream.ErrUnsafe) || !strings.Contains(err.Error(), c.stop) || stop.Offset != c.messages[len(c.messages)-1].Offset {
+					t.Errorf("batches of %d: got %v, want a stop for %q", size, err, c.stop)
+				}
+			}
+		})
+	}
+}
+
+func TestOrderIsSaved(t *testing.T) {
+	s, messages := memory.New[string, map[string]int](), log(write("A", 5), write("A", 4))
+	if _, err := feed(t.Context(), config{Store: s, Order: stream.Log}, 1, messages[:1]); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := feed(t.Context(), config{Store: s, Order: stream.Source}, 1, messages[1:]); !errors.Is(err, stream.ErrUnsafe) {
+		t.Errorf("another order: %v", err)
+	}
+	if got, err := feed(t.Context(), config{Store: s}, 1, messages[1:]); !cmp.Equal(got, []string{"applied"}) {
+		t.Errorf("auto did not keep log order: %v, %v", got, err)
+	}
+}
+
+// Without a position, a second key change between two keys looks like a
+// re-send of the first, so neither row can be trusted.
+func TestKeyChangeWithoutPosition(t *testing.T) {
+	move := func(from, to string) []record {
+		create := patch(to, 0)
+		create.Op, create.OldKey = cdc.Upsert, from
+		return []record{{Op: cdc.Delete, Key: from, NewKey: to}, create}
+	}
+	first := append([]record{{Op: cdc.Upsert, Key: "A", Row: map[string]int{"body": 1}}}, move("A", "B")...)
+	second := append([]record{remove("B", 0), {Op: cdc.Upsert, Key: "A", Row: map[string]int{"body": 2}}}, move("A", "B")...)
+	for _, c := range []struct {
+		records []record
+		want    table
+	}{{first, table{"B": {"n": 0, "body": 1}}}, {append(first, second...), table{"B": nil}}} {
+		s := memory.New[string, map[string]int]()
+		_, err := feed(t.Context(), config{Store: s}, 1, log(c.records...))
+		if got, _ := read(t.Context(), s); err != nil || !cmp.Equal(c.want, got) {
+			t.Errorf("got %v, %v; want %v", got, err, c.want)
+		}
+	}
+}
