@@ -1,0 +1,131 @@
+// Package debezium decodes the JSON that Debezium writes: envelopes and
+// flattened records, with or without schemas.
+//
+// An update that lacks a large column becomes a patch, so the placeholder never
+// reaches a row. Logical types become text, such as "12.30" and "2024-02-29",
+// and no number passes through a float. Heartbeats and the other messages that
+// are not rows give no change; a message that is not understood is an error.
+//
+// The caller must guarantee that the messages are those of one table, that its
+// client keeps a missing value apart from an empty one, and that the connector
+// loses nothing that no consumer can notice. docs/debezium.md has the settings
+// for that, and docs/formats.md has the form of each type.
+package debezium
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"sync"
+
+	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/internal/columns"
+	"github.com/cdcapply/cdcapply/internal/connect"
+	"github.com/cdcapply/cdcapply/internal/dbz"
+	"github.com/cdcapply/cdcapply/internal/decode"
+)
+
+// Config configures a decoder. The zero Config reads envelopes from a connector
+// with default settings.
+type Config[V any] struct {
+	_ struct{}
+
+	// Flat says that ExtractNewRecordState has flattened the records. In any of
+	// its modes, a value of null or a row whose __deleted is "true" is a delete.
+	Flat bool
+	// Prefix starts the names of the fields and headers that flattening adds.
+	// Such fields are not columns, unless they are in the key. Empty means "__".
+	Prefix string
+	// Placeholder is the connector's unavailable.value.placeholder, if that is
+	// not the default. One that is not named here would be stored as data.
+	Placeholder string
+	// Types gives types to columns whose messages have no schema, or a schema
+	// without a logical type. Other such columns stay as they came.
+	Types map[string]Type
+
+	// Key names the key columns, for records that have no key of their own. The
+	// source must log them in deletes: for any other column, PostgreSQL's
+	// connector may make up a zero.
+	Key []string
+	// Ignore names columns to drop.
+	Ignore []string
+	// Columns makes a V of a row. Nil means the default; see [cdc.Columns].
+	// Any other must split a V into columns with the source's names.
+	Columns cdc.Columns[V]
+	// MaxSize is the most bytes that a key or a value may have. 0 means 16 MiB.
+	MaxSize int
+	// MaxDepth is how deep objects and arrays may be nested. 0 means 128.
+	MaxDepth int
+}
+
+// A Type says how a column, or each element of an array, was sent:
+//
+//	decimal(SCALE)  base64, a number, or text with a point
+//	decimal         {"scale":…,"value":…}, a number or text, at its own scale
+//	bits(LENGTH)    little-endian base64
+//	date            days since 1970
+//	time-ms, time-us, time-ns
+//	                a time of day or a duration, as a count of that unit
+//	timestamp-ms, timestamp-us, timestamp-ns
+//	                a timestamp without a zone, as a count since 1970
+//	timestamptz     ISO 8601 text with an offset
+type Type string
+
+// UnmarshalText sets t to the type that text names, or says which there are.
+func (t *Type) UnmarshalText(text []byte) error {
+	if _, err := connect.ParseType(string(text)); err != nil {
+		return err
+	}
+	*t = Type(text)
+	return nil
+}
+
+// New returns a decoder.
+//
+// A change has a version if its message has a full position from PostgreSQL,
+// MySQL, MariaDB, SQL Server or Oracle. A flattened record has one only if the
+// deletes of its stream will too: in added headers, or in a rewrite mode.
+//
+// If a message is malformed but its key could be read, the error has a method
+// Key() string that returns it.
+func New[V any](c Config[V]) (cdc.Decoder[V], error) {
+	r, err := newRules(c)
+	if err != nil {
+		return nil, fmt.Errorf("debezium: %w", err)
+	}
+	d := &decoder[V]{
+		columns: columns.Or[V](c.Columns),
+		name:    columns.Name[V],
+		isMap:   c.Columns == nil && reflect.TypeFor[V]().Kind() == reflect.Map,
+		readers: sync.Pool{New: func() any { return newReader(r) }},
+	}
+	if c.Columns != nil {
+		d.name = columns.Name[cdc.Row]
+	}
+	return d, nil
+}
+
+// rules is a checked Config without its type parameter.
+type rules struct {
+	decode.Settings
+	flat        bool
+	prefix      string
+	placeholder *dbz.Placeholder
+	types       map[string]*connect.Schema
+
+	keySchemas, valueSchemas connect.Cache
+}
+
+func newRules[V any](c Config[V]) (r *rules, err error) {
+	r = &rules{flat: c.Flat, prefix: cmp.Or(c.Prefix, dbz.DefaultPrefix), types: map[string]*connect.Schema{}}
+	for column, t := range c.Types {
+		if r.types[column], err = connect.ParseType(string(t)); err != nil {
+			return nil, fmt.Errorf("column %q: %w", column, err)
+		}
+	}
+	if r.placeholder, err = dbz.NewPlaceholder(c.Placeholder); err != nil {
+		return nil, err
+	}
+	r.Settings, err = decode.Settings{Key: c.Key, Ignore: c.Ignore, MaxSize: c.MaxSize, MaxDepth: c.MaxDepth}.Checked()
+	return r, err
+}

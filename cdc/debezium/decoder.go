@@ -1,0 +1,193 @@
+package debezium
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/internal/connect"
+	"github.com/cdcapply/cdcapply/internal/dbz"
+	"github.com/cdcapply/cdcapply/internal/decode"
+	"github.com/cdcapply/cdcapply/internal/jsonscan"
+)
+
+// A decoder makes changes of V from the changes of rows that a reader finds.
+type decoder[V any] struct {
+	columns cdc.Columns[V]
+	name    func(column string) (string, bool) // what columns.Split calls it
+	isMap   bool                               // a V holds no column that it was not given
+	readers sync.Pool
+}
+
+func (d *decoder[V]) Decode(_ context.Context, dst []cdc.Change[V], m cdc.Message) ([]cdc.Change[V], error) {
+	r := d.readers.Get().(*reader)
+	defer d.readers.Put(r)
+	defer r.release()
+
+	r.Message = m
+	if err := r.read(); err != nil {
+		return dst, decode.Invalid(r.key, err)
+	}
+	out := dst
+	for i := range r.changes {
+		c := &r.changes[i]
+		out = append(out, cdc.Change[V]{
+			Event: cdc.Event[string, V]{Op: c.Op, Exhaustive: c.Op == cdc.Patch, Key: c.Key, Version: c.Version},
+			Table: c.Table, Time: c.Time, Snapshot: c.Snapshot, Tombstone: c.Tombstone,
+			NewKey: c.NewKey, OldKey: c.OldKey, KeyChange: c.KeyChange,
+		})
+		if c.Data == nil {
+			continue
+		}
+		if err := d.join(&out[len(out)-1].Event, c.Data, c.Unavailable); err != nil {
+			return dst, decode.Invalid(r.key, err)
+		}
+	}
+	return out, nil
+}
+
+func (d *decoder[V]) join(e *cdc.Event[string, V], row cdc.Row, unavailable []string) (err error) {
+	if e.Op == cdc.Patch && !d.isMap {
+		if e.Columns, err = d.rename(slices.AppendSeq([]string{}, maps.Keys(row))); err != nil {
+			return err
+		}
+		slices.Sort(e.Columns)
+	}
+	if e.Unavailable, err = d.rename(unavailable); err != nil {
+		return err
+	}
+	e.Data, err = d.columns.Join(row)
+	return err
+}
+
+func (d *decoder[V]) rename(names []string) ([]string, error) {
+	for i, column := range names {
+		var ok bool
+		if names[i], ok = d.name(column); !ok {
+			return nil, fmt.Errorf("column %q has no field in %T; add one, or ignore the column", column, *new(V))
+		}
+	}
+	return names, nil
+}
+
+// A reader reads one message at a time, and keeps its memory for the next.
+type reader struct {
+	*rules
+	keys, values *connect.Reader
+	builder      decode.Builder
+	table        string // of the message before
+	text         []byte
+	changes      []cdc.Change[cdc.Row]
+	current
+}
+
+// current is what is known of the message being read.
+type current struct {
+	Message   cdc.Message
+	key       string        // canonical; empty until it is known
+	keyObject jsonscan.Node // as it came, if the message has a key with columns
+	keySchema *connect.Schema
+	source    dbz.Source
+}
+
+func newReader(r *rules) *reader {
+	return &reader{rules: r, keys: connect.NewReader(&r.keySchemas), values: connect.NewReader(&r.valueSchemas)}
+}
+
+func (r *reader) release() {
+	clear(r.changes)
+	r.changes, r.current = r.changes[:0], current{}
+	r.keys.Scanner().Release()
+	r.values.Scanner().Release()
+}
+
+func (r *reader) read() error {
+	if err := r.readKey(); err != nil {
+		return err
+	}
+	var payload jsonscan.Node // absent for a tombstone
+	var schema *connect.Schema
+	if r.Message.Value != nil {
+		value, err := r.Scan(r.values.Scanner(), "value", r.Message.Value)
+		if err != nil {
+			return err
+		}
+		if payload, schema, err = r.values.Unwrap(value); err != nil {
+			return err
+		}
+	}
+	if kind := payload.Kind(); kind > jsonscan.Null && kind != jsonscan.Object {
+		return fmt.Errorf("the value is %v, not an object; have the connector write with JsonConverter", kind)
+	}
+	if r.flat {
+		return r.readFlat(payload, schema)
+	}
+	return r.readEnvelope(payload, schema)
+}
+
+// emit adds a change with all that its source says. The letter is Debezium's
+// op, or 0 if that is unknown.
+func (r *reader) emit(op cdc.Op, letter byte) (*cdc.Change[cdc.Row], error) {
+	position, err := r.source.Position(letter)
+	if err != nil {
+		return nil, err
+	}
+	if r.text = r.source.AppendTable(r.text[:0]); string(r.text) != r.table {
+		r.table = string(r.text)
+	}
+	r.changes = append(r.changes, cdc.Change[cdc.Row]{})
+	c := &r.changes[len(r.changes)-1]
+	c.Op, c.Key, c.Version = op, r.key, position.WithTie(uint64(max(r.Message.Offset, 0)))
+	c.Table, c.Time, c.Snapshot = r.table, r.source.Time(), op != cdc.Delete && r.source.IsSnapshot(letter)
+	return c, nil
+}
+
+// emitWrite adds the change that a create, a snapshot row or an update makes.
+func (r *reader) emitWrite(letter byte, image jsonscan.Node, schema *connect.Schema) (*cdc.Change[cdc.Row], error) {
+	if err := r.needKey(image, schema); err != nil {
+		return nil, err
+	}
+	row, unavailable, err := r.readRow(image, schema)
+	if err != nil {
+		return nil, err
+	}
+	c, err := r.emit(cdc.Upsert, letter)
+	if err != nil {
+		return nil, err
+	}
+	c.Data, c.Unavailable = row, unavailable
+
+	// A row that is new under its key must inherit nothing from an earlier one.
+	header, moved := r.header(dbz.OldKeyHeader)
+	if moved {
+		c.OldKey, c.KeyChange = r.otherKey(header, image, schema)
+	} else if len(unavailable) > 0 && letter != 'c' && letter != 'r' && !c.Snapshot {
+		c.Op = cdc.Patch
+	}
+	return c, nil
+}
+
+// emitDelete adds a delete. The image of the old row is only good for its key.
+func (r *reader) emitDelete(image jsonscan.Node, schema *connect.Schema) (*cdc.Change[cdc.Row], error) {
+	if err := r.needKey(image, schema); err != nil {
+		return nil, err
+	}
+	c, err := r.emit(cdc.Delete, 'd')
+	if header, moved := r.header(dbz.NewKeyHeader); moved && err == nil {
+		c.NewKey, c.KeyChange = r.otherKey(header, image, schema)
+	}
+	return c, err
+}
+
+// header returns the last header with the name, as Kafka's clients do.
+func (r *reader) header(name string) (value []byte, ok bool) {
+	for i := range r.Message.Headers {
+		if h := &r.Message.Headers[i]; h.Key == name {
+			value, ok = h.Value, true
+		}
+	}
+	return value, ok
+}

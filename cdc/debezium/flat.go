@@ -1,0 +1,89 @@
+package debezium
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/cdcapply/cdcapply/internal/connect"
+	"github.com/cdcapply/cdcapply/internal/dbz"
+	"github.com/cdcapply/cdcapply/internal/jsonscan"
+)
+
+// readFlat reads what ExtractNewRecordState leaves of an envelope. By its mode,
+// a delete is a row marked __deleted, the value null, or a tombstone.
+func (r *reader) readFlat(payload jsonscan.Node, schema *connect.Schema) error {
+	if payload.Kind() == jsonscan.Object && r.isNotice(payload) {
+		return nil
+	}
+	if dbz.IsEnvelope(payload) {
+		return errors.New("the value is a Debezium envelope, not a flattened record; read the records as envelopes")
+	}
+	mark := payload.Get(dbz.Deleted)
+	rewritten := mark.Kind() != jsonscan.Absent
+	letter := r.readAdded(payload, rewritten)
+	deleted := payload.Kind() != jsonscan.Object || string(mark.Text()) == "true" || (!rewritten && letter == 'd')
+
+	switch {
+	case rewritten && !deleted && string(mark.Text()) != "false":
+		return errors.New(`__deleted is neither "true" nor "false"; correct the record or its producer`)
+	case letter == 'm' && payload.Kind() != jsonscan.Object:
+		return nil // a logical message, which has no row to leave
+	case letter == '?' || letter == 't' || letter == 'm':
+		return errors.New("unknown op for a flattened record; want c, r, u or d")
+	case letter != 0 && deleted != (letter == 'd'):
+		return errors.New("the added op and the value disagree on whether this is a delete; correct the record or its producer")
+	case !deleted:
+		_, err := r.emitWrite(letter, payload, schema)
+		return err
+	}
+	c, err := r.emitDelete(payload, schema)
+	if err == nil {
+		// With a position, a tombstone can stand on its own in either order.
+		c.Tombstone = payload.Kind() == jsonscan.Absent && c.Version.IsZero()
+	}
+	return err
+}
+
+// readAdded reads the added fields and headers, and returns the op or 0.
+//
+// Fields give a position only in the rewrite modes. In the others a delete has
+// no fields, and rows that could be ordered would outrank it for ever.
+func (r *reader) readAdded(payload jsonscan.Node, rewritten bool) (letter byte) {
+	add := func(name string, text []byte) {
+		if name == "op" && text != nil {
+			letter = opLetter(text)
+		} else {
+			r.source.Add(name, text)
+		}
+	}
+	for name, value := range payload.Members() {
+		if r.isAdded(name) && string(name) != dbz.Deleted {
+			add(string(name[len(r.prefix):]), value.Text())
+		}
+	}
+	if !rewritten {
+		r.source.ForgetPosition()
+	}
+	for _, h := range r.Message.Headers {
+		if name, ok := strings.CutPrefix(h.Key, r.prefix); ok && !strings.HasPrefix(h.Key, "__debezium.") {
+			add(name, connect.HeaderText(h.Value))
+		}
+	}
+	return letter
+}
+
+// isAdded reports whether a member of a flattened record is not a column.
+func (r *reader) isAdded(name []byte) bool {
+	if len(name) < len(r.prefix) || string(name[:len(r.prefix)]) != r.prefix {
+		return string(name) == dbz.Deleted
+	}
+	return !r.isKeyColumn(string(name))
+}
+
+func (r *reader) isKeyColumn(name string) bool {
+	if r.keyObject.Kind() == jsonscan.Object {
+		return r.keyObject.Has(name)
+	}
+	return slices.Contains(r.Key, name)
+}

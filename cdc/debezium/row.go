@@ -1,0 +1,57 @@
+package debezium
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/internal/connect"
+	"github.com/cdcapply/cdcapply/internal/jsonscan"
+)
+
+// readRow returns the columns that an image carries, and the names of those
+// that it has only a placeholder for.
+func (r *reader) readRow(image jsonscan.Node, schema *connect.Schema) (row cdc.Row, unavailable []string, err error) {
+	b, columns := &r.builder, 0
+	b.Reset()
+	for text, value := range image.Members() {
+		if r.flat && r.isAdded(text) {
+			continue
+		}
+		columns++
+		name := b.Name(text)
+		if slices.Contains(r.Ignore, name) {
+			continue
+		}
+		from := schema
+		if r.placeholder.Is(value) {
+			if !r.keyObject.Has(name) {
+				unavailable = append(unavailable, name)
+				continue
+			}
+			if value = r.keyObject.Get(name); r.keySchema != nil {
+				from = r.keySchema
+			}
+		}
+		if b.Text, err = r.typeOf(from, name).Append(b.Text, value); err != nil {
+			return nil, nil, columnError(name, err)
+		}
+		b.Add(name)
+	}
+	if columns == 0 {
+		return nil, nil, errors.New("the row has no columns; correct the record or its producer")
+	}
+	return b.Row(), unavailable, nil
+}
+
+func (r *reader) typeOf(schema *connect.Schema, column string) *connect.Schema {
+	if len(r.types) == 0 {
+		return schema.Field(column)
+	}
+	return schema.Field(column).Or(r.types[column])
+}
+
+func columnError(name string, cause error) error {
+	return fmt.Errorf("column %q: %w; check the type that its schema or the settings give it, or ignore the column", name, cause)
+}

@@ -1,0 +1,201 @@
+package dbz
+
+import (
+	"bytes"
+	"fmt"
+	"strconv"
+
+	"github.com/cdcapply/cdcapply/version"
+)
+
+// An origin says how the connector came by a row.
+type origin uint8
+
+const (
+	streamed    origin = iota
+	initial            // an initial or a blocking snapshot, which look alike
+	incremental        // an incremental snapshot
+	someRead           // a snapshot, but the message does not say which kind
+)
+
+// origin takes 0 for an unknown op.
+func (s *Source) origin(op byte) origin {
+	if op != 'r' && op != 'c' && op != 0 { // old connectors send snapshot rows as creates
+		return streamed
+	}
+	switch string(s.snapshot) {
+	case "true", "first", "first_in_data_collection", "last_in_data_collection", "last":
+		return initial
+	case "incremental":
+		return incremental
+	}
+	if op == 'r' {
+		return someRead
+	}
+	return streamed
+}
+
+// IsSnapshot reports whether this is surely a row of a snapshot that is not
+// incremental.
+func (s *Source) IsSnapshot(op byte) bool { return s.origin(op) == initial }
+
+// Position returns the version of the change, without a tie, or zero if the
+// source gives no full position. The op is 0 if it is unknown.
+func (s *Source) Position(op byte) (version.Version, error) {
+	p := position{origin: s.origin(op)}
+	var v version.Version
+	switch s.dialect() {
+	case "postgresql":
+		// Without these, a snapshot row could outrank the first changes after it.
+		if op != 0 || s.snapshot != nil {
+			v = p.postgres(s)
+		}
+	case "mysql", "mariadb":
+		v = p.binlog(s)
+	case "sqlserver":
+		v = p.sqlServer(s)
+	case "oracle":
+		v = p.oracle(s)
+	}
+	switch {
+	case p.origin != streamed: // what a snapshot row lacks has counted as zero
+	case p.malformed != "":
+		return version.Version{}, fmt.Errorf("source.%s is not a position; correct the record or its producer", p.malformed)
+	case p.lacking:
+		return version.Version{}, nil
+	}
+	return v, nil
+}
+
+// dialect goes by the members if the connector is not named.
+func (s *Source) dialect() string {
+	switch string(s.connector) {
+	case "postgresql":
+		return "postgresql"
+	case "mysql", "mariadb":
+		return "mysql"
+	case "sqlserver":
+		return "sqlserver"
+	case "oracle":
+		return "oracle"
+	}
+	switch {
+	case len(s.connector) > 0:
+		return ""
+	case s.file != nil:
+		return "mysql"
+	case len(s.commitLSN) == len("00000000:00000000:0000"): // Db2 has a longer one
+		return "sqlserver"
+	case s.commitSCN != nil:
+		return "oracle"
+	}
+	return "postgresql"
+}
+
+// A position notes what is wrong with the parts of a version as they are read.
+type position struct {
+	origin    origin
+	lacking   bool
+	malformed string // the member
+}
+
+func (p *position) phase() version.Phase {
+	if p.origin == initial {
+		return version.Snapshot
+	}
+	return version.Streamed
+}
+
+func (p *position) number(member string, text []byte) uint64 {
+	n, ok := parseUint(text)
+	switch {
+	case ok:
+		return n
+	case len(text) == 0:
+		p.lacking = true
+	default:
+		p.malformed = member
+	}
+	return 0
+}
+
+func (p *position) postgres(s *Source) version.Version {
+	if len(s.sequence) == 0 && (s.sequence == nil || len(s.lsn) > 0) {
+		return version.Version{} // a bare lsn does not order even one key
+	}
+	first, last, ok := splitSequence(s.sequence)
+	if !ok && len(s.sequence) > 0 {
+		p.malformed = "sequence"
+	}
+	var commit uint64
+	if len(first) > 0 {
+		commit = p.number("sequence", first)
+	} else if p.origin == someRead {
+		p.origin = initial // nothing has been streamed yet
+	}
+	return version.Postgres(commit, p.phase(), p.number("sequence", last))
+}
+
+// splitSequence returns the two items of ["1","2"]; a null one is empty. Both
+// are if the list is shorter, as some old connectors have it.
+func splitSequence(text []byte) (first, last []byte, ok bool) {
+	if len(text) < 2 || text[0] != '[' || text[len(text)-1] != ']' {
+		return nil, nil, false
+	}
+	first, last, two := bytes.Cut(text[1:len(text)-1], []byte(","))
+	if !two {
+		return nil, nil, true
+	}
+	return sequenceItem(first), sequenceItem(last), true
+}
+
+func sequenceItem(item []byte) []byte {
+	switch item = bytes.TrimSpace(item); {
+	case string(item) == "null":
+		return nil
+	case len(item) >= 2 && item[0] == '"' && item[len(item)-1] == '"':
+		return item[1 : len(item)-1]
+	}
+	return item
+}
+
+func (p *position) binlog(s *Source) version.Version {
+	if s.file == nil || s.pos == nil {
+		return version.Version{}
+	}
+	suffix := s.file[bytes.LastIndexByte(s.file, '.')+1:]
+	return version.Binlog(p.number("file", suffix), p.number("pos", s.pos), p.phase())
+}
+
+func (p *position) sqlServer(s *Source) version.Version {
+	if s.commitLSN == nil {
+		return version.Version{}
+	}
+	p.lacking = len(s.commitLSN) == 0 || string(s.commitLSN) == "NULL"
+	a, rest, _ := bytes.Cut(s.commitLSN, []byte(":"))
+	b, c, _ := bytes.Cut(rest, []byte(":"))
+	file, errFile := strconv.ParseUint(string(a), 16, 32)
+	block, errBlock := strconv.ParseUint(string(b), 16, 32)
+	slot, errSlot := strconv.ParseUint(string(c), 16, 16)
+	if errFile != nil || errBlock != nil || errSlot != nil {
+		if !p.lacking {
+			p.malformed = "commit_lsn"
+		}
+		return version.SQLServer(0, 0, 0, p.phase())
+	}
+	return version.SQLServer(uint32(file), uint32(block), uint16(slot), p.phase())
+}
+
+func (p *position) oracle(s *Source) version.Version {
+	if s.commitSCN == nil || (s.scn == nil && s.txSeq == nil) {
+		return version.Version{}
+	}
+	if p.origin == initial || (p.origin != streamed && len(s.commitSCN) == 0) {
+		return version.Oracle(p.number("scn", s.scn), p.phase(), 0)
+	}
+	commit := p.number("commit_scn", s.commitSCN)
+	if len(s.txSeq) > 0 {
+		return version.Oracle(commit, version.Streamed, p.number("txSeq", s.txSeq))
+	}
+	return version.Oracle(commit, version.Streamed, p.number("scn", s.scn))
+}

@@ -1,0 +1,69 @@
+// Package dbz recognises Debezium's messages, placeholders and positions. It is
+// shared by the decoder and by the detection of formats.
+package dbz
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/cdcapply/cdcapply/internal/jsonscan"
+)
+
+// Names that Debezium gives to what it adds.
+const (
+	DefaultPrefix = "__"
+	Deleted       = "__deleted"
+	NewKeyHeader  = "__debezium.newkey"
+	OldKeyHeader  = "__debezium.oldkey"
+)
+
+// IsEnvelope reports whether payload has the shape of a change event, rather
+// than that of a row with a column called op.
+func IsEnvelope(payload jsonscan.Node) bool {
+	op, source := payload.Get("op"), payload.Get("source")
+	if op.Kind() != jsonscan.String {
+		return false
+	}
+	if source.Kind() == jsonscan.Object {
+		return payload.Has("before") || payload.Has("after") || source.Has("connector")
+	}
+	return max(payload.Get("before").Kind(), payload.Get("after").Kind()) == jsonscan.Object && payload.Has("before", "after")
+}
+
+// IsNotice reports whether a message is one of those that Debezium sends beside
+// rows: a heartbeat, a transaction boundary, a schema change, a logical message
+// or a notification. Flattening lets them through, so the shapes are strict
+// enough not to match a table's row.
+func IsNotice(payload, key jsonscan.Node) bool {
+	if payload.Get("source").Kind() == jsonscan.Object {
+		if payload.Has("op") {
+			return string(payload.Get("op").Raw()) == `"m"` && payload.Has("message")
+		}
+		return payload.Has("databaseName") && (payload.Has("ddl") || payload.Has("tableChanges"))
+	}
+	switch members := payload.Len(); {
+	case members == 1:
+		return payload.Get("ts_ms").Kind() == jsonscan.Number && (key.Kind() == jsonscan.Absent || key.Has("serverName"))
+	case members > 5:
+		return false
+	case payload.Has("status", "id", "event_count", "data_collections"):
+		status := string(payload.Get("status").Raw())
+		return (status == `"BEGIN"` || status == `"END"`) && (members == 4 || payload.Has("ts_ms"))
+	}
+	return payload.Has("id", "type", "aggregate_type", "additional_data", "timestamp") &&
+		payload.Get("additional_data").Kind() == jsonscan.Object && strings.HasSuffix(string(payload.Get("aggregate_type").Text()), " Snapshot")
+}
+
+// IsAdded reports whether a name is one that flattening is known to give to a
+// field or header. Other producers use the prefix too, as in __v and __typename.
+func IsAdded(name, prefix string) bool {
+	field, ok := strings.CutPrefix(name, cmp.Or(prefix, DefaultPrefix))
+	if !ok {
+		return name == Deleted
+	}
+	switch field {
+	case "deleted", "op", "ts_ms", "ts_us", "ts_ns", "txId", "gtid", "server_id", "change_lsn", "total_order", "data_collection_order":
+		return true
+	}
+	return new(Source).field(field) != nil || strings.HasPrefix(field, "source_") || strings.HasPrefix(field, "transaction_")
+}

@@ -1,0 +1,143 @@
+package dbz
+
+import (
+	"bytes"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/cdcapply/cdcapply/internal/jsonscan"
+)
+
+// A Source says where and when a change was made. It holds the text of members
+// of an envelope's source, or of the fields or headers that flattening adds. A
+// member that is absent is nil, and one that is null is empty.
+type Source struct {
+	connector, snapshot, millis []byte
+	db, schema, table           []byte
+	sequence, lsn               []byte // PostgreSQL
+	file, pos, row              []byte // MySQL and MariaDB
+	commitLSN                   []byte // SQL Server
+	scn, commitSCN, txSeq       []byte // Oracle
+}
+
+func (s *Source) field(name string) *[]byte {
+	switch name {
+	case "connector":
+		return &s.connector
+	case "snapshot":
+		return &s.snapshot
+	case "ts_ms":
+		return &s.millis
+	case "db":
+		return &s.db
+	case "schema":
+		return &s.schema
+	case "table", "collection":
+		return &s.table
+	case "sequence":
+		return &s.sequence
+	case "lsn":
+		return &s.lsn
+	case "file":
+		return &s.file
+	case "pos":
+		return &s.pos
+	case "row":
+		return &s.row
+	case "commit_lsn":
+		return &s.commitLSN
+	case "scn":
+		return &s.scn
+	case "commit_scn":
+		return &s.commitSCN
+	case "txSeq":
+		return &s.txSeq
+	}
+	return nil
+}
+
+// Read takes the members of an envelope's source.
+func (s *Source) Read(source jsonscan.Node) {
+	for name, value := range source.Members() {
+		if f := s.field(string(name)); f != nil {
+			set(f, value.Text())
+		}
+	}
+}
+
+// Add takes a field or header that flattening added, named without its prefix.
+func (s *Source) Add(name string, text []byte) {
+	// A bare ts_ms is the connector's clock, not the source's.
+	if f := s.field(strings.TrimPrefix(name, "source_")); f != nil && name != "ts_ms" {
+		set(f, text)
+	}
+}
+
+func set(f *[]byte, text []byte) {
+	if *f = text; text == nil {
+		*f = []byte{}
+	}
+}
+
+// ForgetPosition drops the members that [Source.Position] and [Source.Place]
+// go by.
+func (s *Source) ForgetPosition() {
+	*s = Source{connector: s.connector, snapshot: s.snapshot, millis: s.millis, db: s.db, schema: s.schema, table: s.table}
+}
+
+// IsMongoDB reports whether the source is MongoDB, whose rows come as strings.
+func (s *Source) IsMongoDB() bool { return string(s.connector) == "mongodb" }
+
+// Time returns when the change was made, or zero if that is unknown.
+func (s *Source) Time() time.Time {
+	if millis, ok := parseUint(s.millis); ok && millis > 0 && millis < 1<<53 {
+		return time.UnixMilli(int64(millis)).UTC()
+	}
+	return time.Time{}
+}
+
+// AppendTable appends the table's name, qualified as far as the source goes.
+func (s *Source) AppendTable(dst []byte) []byte {
+	if len(s.table) == 0 {
+		return dst
+	}
+	for _, qualifier := range [...][]byte{s.db, s.schema} {
+		if len(qualifier) > 0 {
+			dst = append(append(dst, qualifier...), '.')
+		}
+	}
+	return append(dst, s.table...)
+}
+
+// Place returns text that tells this change from others to the same row, and is
+// the same when it is sent again. It is empty if there is nothing to go by.
+func (s *Source) Place() string {
+	lsn := s.lsn
+	if _, last, ok := splitSequence(s.sequence); ok && len(lsn) == 0 {
+		lsn = last
+	}
+	switch {
+	case len(lsn) > 0:
+		return string(lsn)
+	case len(s.file) > 0 && len(s.pos) > 0:
+		return string(bytes.Join([][]byte{s.file, s.pos, s.row}, []byte(":")))
+	case len(s.scn) > 0:
+		return string(bytes.Join([][]byte{s.scn, s.txSeq}, []byte(":")))
+	}
+	return string(s.commitLSN)
+}
+
+func parseUint(text []byte) (n uint64, ok bool) {
+	if len(text) > 19 { // it may overflow
+		n, err := strconv.ParseUint(string(text), 10, 64)
+		return n, err == nil
+	}
+	for _, c := range text {
+		if c -= '0'; c > 9 {
+			return 0, false
+		}
+		n = n*10 + uint64(c)
+	}
+	return n, len(text) > 0
+}

@@ -1,0 +1,156 @@
+package format
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/cdc/debezium"
+	"github.com/cdcapply/cdcapply/internal/connect"
+	"github.com/cdcapply/cdcapply/internal/dbz"
+	"github.com/cdcapply/cdcapply/internal/decode"
+	"github.com/cdcapply/cdcapply/internal/jsonscan"
+	"github.com/cdcapply/cdcapply/internal/rowkey"
+)
+
+// A sign is what one message shows of its stream's format.
+type sign uint8
+
+const (
+	malformed sign = iota
+	notice         // one of Debezium's messages that are not rows
+	tombstone
+	bareNull // a delete if the records are flattened, and a fault if not
+	envelope
+	plainRow
+	marked    // a row with added fields, which may also be columns
+	flattened // a message that only Kafka Connect or Debezium would write
+)
+
+func (s sign) format() Format {
+	return [...]Format{envelope: Debezium, plainRow: Plain, marked: Flat, flattened: Flat}[s]
+}
+
+type detector struct {
+	limits      decode.Settings
+	placeholder *dbz.Placeholder
+	prefix      string
+}
+
+var scanners = sync.Pool{New: func() any { return new([2]jsonscan.Scanner) }}
+
+func (d *detector) look(m cdc.Message) sign {
+	s := scanners.Get().(*[2]jsonscan.Scanner)
+	defer scanners.Put(s)
+	defer s[0].Release()
+	defer s[1].Release()
+
+	key, text, _ := d.limits.ScanKey(&s[0], m.Key) // the decoder reports a bad one
+	keySchema, key := connect.Unwrap(key, false)
+	if m.Value == nil {
+		if d.hasHeader(m, false) {
+			return flattened
+		}
+		return tombstone
+	}
+	value, err := d.limits.Scan(&s[1], "value", m.Value)
+	schema, payload := connect.Unwrap(value, false)
+	fromConnect := schema.Kind() != jsonscan.Absent || keySchema.Kind() != jsonscan.Absent || d.hasHeader(m, true)
+	switch {
+	case err != nil || (payload.Kind() != jsonscan.Object && payload.Kind() != jsonscan.Null):
+		return malformed
+	case payload.Kind() == jsonscan.Null && !fromConnect:
+		return bareNull
+	case text == "" && dbz.IsNotice(payload, key) && (len(d.limits.Key) == 0 || payload.Len() > 1 || !payload.Has(d.limits.Key...)):
+		return notice
+	case dbz.IsEnvelope(payload):
+		return envelope
+	}
+	for name := range payload.Members() {
+		if dbz.IsAdded(string(name), d.prefix) {
+			return marked
+		}
+	}
+	if fromConnect || d.placeholder.In(payload) {
+		return flattened
+	}
+	return plainRow
+}
+
+// hasHeader reports whether m has a header that flattening adds, or if orOwn is
+// set, one that Debezium puts on envelopes too.
+func (d *detector) hasHeader(m cdc.Message, orOwn bool) bool {
+	for _, h := range m.Headers {
+		if dbz.IsAdded(h.Key, d.prefix) || (orOwn && strings.HasPrefix(h.Key, "__debezium.")) {
+			return true
+		}
+	}
+	return false
+}
+
+// auto decides on the first message that shows a format.
+//
+// A flattened record can look plain, so a stream taken for plain is watched. A
+// later message that can only be flattened is read as such, since the rows
+// before it read the same either way. One that could be either is refused.
+type auto struct {
+	detector
+	decoders [Plain + 1]cdc.Decoder[cdc.Row]
+	typed    bool // the user has named types, which only the Debezium decoders apply
+	decided  atomic.Uint32
+}
+
+func newAuto(c debezium.Config[cdc.Row]) (_ cdc.Decoder[cdc.Row], err error) {
+	a := &auto{typed: len(c.Types) > 0}
+	a.prefix = c.Prefix
+	if a.placeholder, err = dbz.NewPlaceholder(c.Placeholder); err != nil {
+		return nil, err
+	}
+	if a.limits, err = (decode.Settings{Key: c.Key, MaxSize: c.MaxSize, MaxDepth: c.MaxDepth}).Checked(); err != nil {
+		return nil, err
+	}
+	for f := Debezium; f <= Plain; f++ {
+		if f == Plain {
+			c.Types, c.Placeholder = nil, ""
+		}
+		if a.decoders[f], err = New(f, c); err != nil {
+			return nil, err
+		}
+	}
+	return a, nil
+}
+
+func (a *auto) Decode(ctx context.Context, dst []cdc.Change[cdc.Row], m cdc.Message) ([]cdc.Change[cdc.Row], error) {
+	f := Format(a.decided.Load())
+	if f == Debezium || f == Flat {
+		return a.decoders[f].Decode(ctx, dst, m)
+	}
+	s := a.look(m)
+	if f == Auto && s.format() != Auto {
+		a.decided.CompareAndSwap(uint32(Auto), uint32(s.format()))
+		if f = Format(a.decided.Load()); f != Plain {
+			return a.decoders[f].Decode(ctx, dst, m)
+		}
+	}
+
+	var doubt string
+	switch {
+	case s == bareNull:
+		doubt = fmt.Sprintf("the value is JSON null, which deletes in format %v and is a fault in the others", Flat)
+	case s == marked:
+		doubt = fmt.Sprintf("the first row looked %v, but this one has the added fields of %v", Plain, Flat)
+	case s == envelope:
+		doubt = fmt.Sprintf("the first row looked %v, but this is an envelope of format %v", Plain, Debezium)
+	case f == Auto: // a tombstone, a notice or a fault, which are alike in every format
+		return a.decoders[Debezium].Decode(ctx, dst, m)
+	case s == flattened || s == notice || a.typed:
+		return a.decoders[Flat].Decode(ctx, dst, m)
+	default:
+		return a.decoders[Plain].Decode(ctx, dst, m)
+	}
+	key, _ := rowkey.Canonical(m.Key)
+	return dst, decode.Invalid(key, fmt.Errorf("%s; say which it is with -format", doubt))
+}
