@@ -102,14 +102,13 @@ func (w *writer[V]) arrive(s *store.Slot[string, V], c *cdc.Change[V], e *cdc.Ev
 		return err
 	}
 	a := moves.Arrival(moveID(c.OldKey, c.KeyChange))
-	if c.KeyChange == "" && !a.Last.IsZero() && a.Last != e.Version {
+	if c.KeyChange == "" && !a.Upsert().IsZero() && a.Upsert() != e.Version {
 		return nil // a re-send or another key change? Leave the row incomplete.
 	}
-	if a.First.IsZero() || e.Version.Less(a.First) {
-		a.First = e.Version
-	}
-	if a.Last.Less(e.Version) {
-		a.Last = e.Version
+	if a.Upsert().Less(e.Version) {
+		a.Upserts = append(a.Upserts, e.Version)
+	} else if !slices.Contains(a.Upserts, e.Version) {
+		a.Upserts = slices.Insert(a.Upserts, 0, e.Version)
 	}
 	a.Needs = e.Unavailable
 	return w.deliver(s, moves, a)
@@ -133,7 +132,7 @@ func (w *writer[V]) hand(to, id string, cells map[string]state.Cell) error {
 	changed := !a.Handed
 	for name, cell := range cells {
 		held := a.Aside[name]
-		wanted := a.Last.IsZero() || slices.Contains(a.Needs, name)
+		wanted := a.Upsert().IsZero() || slices.Contains(a.Needs, name)
 		if wanted && (held.Version.Less(cell.Version) || (held.Version == cell.Version && !bytes.Equal(held.Value, cell.Value))) {
 			a.Aside[name], changed = cell, true
 		}
@@ -148,7 +147,7 @@ func (w *writer[V]) hand(to, id string, cells map[string]state.Cell) error {
 // deliver saves moves, and fills the upsert of arrival a if it has come.
 func (w *writer[V]) deliver(s *store.Slot[string, V], moves state.Moves, a *state.Arrival) error {
 	row := cdc.Row{}
-	if !a.Last.IsZero() {
+	if !a.Upsert().IsZero() {
 		maps.DeleteFunc(a.Aside, func(name string, _ state.Cell) bool { return !slices.Contains(a.Needs, name) })
 		for name, cell := range a.Aside {
 			if cell.Value != nil {
@@ -159,19 +158,20 @@ func (w *writer[V]) deliver(s *store.Slot[string, V], moves state.Moves, a *stat
 	if err := state.SaveMoves(s, moves); err != nil || len(row) == 0 {
 		return err
 	}
-	if err := state.Fill(s, a.Last, row, w.Columns); err != nil {
+	if err := state.Fill(s, a.Upsert(), row, w.Columns); err != nil {
 		return err
 	}
 	if w.tx.KeepsHistory {
-		if err := state.AddHistory(w.tx.Batch, s, state.FillOp, a.Last, &state.Payload{Row: row}); err != nil {
+		if err := state.AddHistory(w.tx.Batch, s, state.FillOp, a.Upsert(), &state.Payload{Row: row}); err != nil {
 			return err
 		}
 	}
-	err := w.forward(s, a.First, row)
-	if err == nil && a.Last != a.First {
-		err = w.forward(s, a.Last, row)
+	for _, v := range a.Upserts {
+		if err := w.forward(s, v, row); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 // forward passes on columns that s had at version v, if that row has since
@@ -234,7 +234,7 @@ func dropSpentValues[V any](s *store.Slot[string, V]) error {
 		return err
 	}
 	for _, a := range moves.In {
-		if !a.Last.IsZero() && a.Last.WithTie(0).Less(base.Version.WithTie(0)) {
+		if !a.Upsert().IsZero() && a.Upsert().WithTie(0).Less(base.Version.WithTie(0)) {
 			for name, cell := range a.Aside {
 				a.Aside[name] = state.Cell{Version: cell.Version}
 			}

@@ -23,10 +23,9 @@ type Arrival struct {
 	ID string `json:"id"`
 	// Handed says that the delete has come.
 	Handed bool `json:"handed,omitempty"`
-	// First and Last are the lowest and highest version of the upsert, which a
-	// producer may send more than once. They are zero until it has come.
-	First version.Version `json:"first,omitzero"`
-	Last  version.Version `json:"last,omitzero"`
+	// Upserts holds the versions of the upsert, which a producer may send more
+	// than once. The highest is last.
+	Upserts []version.Version `json:"upserts,omitempty"`
 	// Needs names the columns that the upsert lacks.
 	Needs []string `json:"needs,omitempty"`
 	// Aside is the old key's row: all of it until Needs is known.
@@ -50,7 +49,15 @@ type Departure struct {
 	Waits bool `json:"waits,omitempty"`
 }
 
-func (a *Arrival) pending() bool   { return a.Last.IsZero() || (!a.Handed && len(a.Needs) > 0) }
+// Upsert returns the upsert's highest version, which is zero until it has come.
+func (a *Arrival) Upsert() version.Version {
+	if len(a.Upserts) == 0 {
+		return version.Version{}
+	}
+	return a.Upserts[len(a.Upserts)-1]
+}
+
+func (a *Arrival) pending() bool   { return a.Upsert().IsZero() || (!a.Handed && len(a.Needs) > 0) }
 func (d *Departure) pending() bool { return d.Waits }
 
 // Pending reports whether a key change still needs this key's record.
