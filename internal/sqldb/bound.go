@@ -1,0 +1,89 @@
+package sqldb
+
+import (
+	"context"
+	"strings"
+)
+
+// This file writes rows for the databases that have no arrays to bind, and so
+// take a parameter for each value.
+
+// chunkSize stays well under the smallest default of MySQL's max_allowed_packet.
+const chunkSize = 1 << 20
+
+// appendArgs appends the arguments for the first len(cols) values of each row.
+func appendArgs(args []any, d Dialect, cols []*Column, rows ...[]Value) []any {
+	for _, row := range rows {
+		for i, col := range cols {
+			args = append(args, d.arg(col, row[i]))
+		}
+	}
+	return args
+}
+
+func keyMatches(d Dialect, t *Table) string {
+	return joinEach(t.Key, " AND ", func(_ int, col *Column) string { return col.sql + " = " + d.param(col, 0) })
+}
+
+// insertValues inserts up to maxParams values with each statement.
+func insertValues(ctx context.Context, c *Conn, head, tail string, cols []*Column, rows [][]Value, maxParams int) error {
+	head += " (" + list(cols, quotedName) + ") VALUES "
+	tuple := "(" + list(cols, func(_ int, col *Column) string { return c.Dialect.param(col, 0) }) + ")"
+	n := max(1, maxParams/len(cols))
+	var args []any
+	for _, chunk := range chunks(rows, n, chunkSize) {
+		args = appendArgs(args[:0], c.Dialect, cols, chunk...)
+		if _, err := c.exec(ctx, head+strings.Repeat(tuple+", ", len(chunk)-1)+tuple+tail, len(chunk) == n, args); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// updateEach updates rows one by one, and returns how many the database counted.
+func updateEach(ctx context.Context, c *Conn, head string, t *Table, w Write, rows [][]Value) (count int, err error) {
+	d := c.Dialect
+	var sets []string
+	for _, col := range w.Set {
+		sets = append(sets, col.sql+" = "+d.param(col, 0))
+	}
+	for _, col := range w.Reset {
+		sets = append(sets, col.sql+" = "+col.fallback)
+	}
+	for _, col := range w.Keep {
+		sets = append(sets, col.sql+" = "+col.sql)
+	}
+	statement := head + " SET " + strings.Join(sets, ", ") + " WHERE " + keyMatches(d, t)
+	var args []any
+	for _, row := range rows {
+		args = appendArgs(appendArgs(args[:0], d, w.Set, row[len(t.Key):]), d, t.Key, row)
+		n, err := execBriefly(ctx, c, statement, args)
+		if err != nil {
+			return 0, err
+		}
+		count += n
+	}
+	return count, nil
+}
+
+func deleteEach(ctx context.Context, c *Conn, t *Table, keys [][]Value) error {
+	statement := "DELETE FROM " + t.SQL + " WHERE " + keyMatches(c.Dialect, t)
+	for _, key := range keys {
+		if _, err := execBriefly(ctx, c, statement, appendArgs(nil, c.Dialect, t.Key, key)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// execBriefly runs a statement on one row. SQLite's drivers start a goroutine
+// to watch a context, which costs more than such a statement does.
+func execBriefly(ctx context.Context, c *Conn, statement string, args []any) (int, error) {
+	if _, local := c.Dialect.(sqlite); local {
+		if err := ctx.Err(); err != nil {
+			return 0, err
+		}
+		ctx = context.Background()
+	}
+	return c.exec(ctx, statement, true, args)
+}

@@ -1,0 +1,228 @@
+package sqldb
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+type postgres struct{}
+
+func (postgres) Quote(name string) string { return quoteWith(`"`, name) }
+
+func (postgres) OwnType(t OwnType) string {
+	return [...]string{`text COLLATE "C"`, "bytea", "text", "bytea", "bigint", "boolean"}[t]
+}
+
+func (postgres) TypeFor(value []byte) string {
+	return typeFor(value, "text", "boolean", "numeric", "numeric")
+}
+
+func (postgres) TableOptions() string { return "" }
+
+// The planner's settings keep a table that was analysed while tiny from being
+// scanned. They make any scan that remains look costly enough to compile.
+var postgresSettings = [][2]string{
+	{"TimeZone", "UTC"}, {"DateStyle", "ISO, YMD"}, {"IntervalStyle", "iso_8601"}, {"bytea_output", "hex"}, {"extra_float_digits", "3"},
+	{"enable_seqscan", "off"}, {"enable_bitmapscan", "off"}, {"jit", "off"},
+}
+
+var postgresEnter, postgresUndo = func() (enter, undo string) {
+	enter, undo = "SELECT current_setting('transaction_isolation')", "SELECT 1"
+	for i, s := range postgresSettings {
+		enter += fmt.Sprintf(", current_setting('%[1]s'), set_config('%[1]s', '%[2]s', true)", s[0], s[1])
+		undo += fmt.Sprintf(", set_config('%s', $%d, true)", s[0], i+1)
+	}
+	return enter, undo
+}()
+
+func (postgres) enter(ctx context.Context, c *Conn) error {
+	return c.Query(ctx, postgresEnter, nil, func(row []Value) error {
+		if level := row[0].Str(); c.joined && level != "read committed" {
+			return fmt.Errorf("the transaction is %s, so it cannot see what other writers have committed; begin it as READ COMMITTED", strings.ToUpper(level))
+		}
+		var old []any
+		for i := range postgresSettings {
+			old = append(old, row[1+2*i].Str())
+		}
+		c.undo = func(ctx context.Context) error { return c.Exec(ctx, postgresUndo, old...) }
+		c.undoneAtEnd = true
+		return nil
+	})
+}
+
+func (postgres) txOptions(mode Mode) *sql.TxOptions {
+	if mode == Snapshot {
+		return &sql.TxOptions{Isolation: sql.LevelRepeatableRead}
+	}
+	return &sql.TxOptions{Isolation: sql.LevelReadCommitted}
+}
+
+// A row's shared lockers can overtake one who waits for it, and so for ever.
+// This mode stops them, and lets plain reads through.
+func (postgres) lockTable(t *Table) string { return "LOCK TABLE " + t.SQL + " IN EXCLUSIVE MODE" }
+
+func (postgres) lockClause(lock Lock) string {
+	return [...]string{"", "", " FOR SHARE", " FOR NO KEY UPDATE"}[lock]
+}
+
+func (postgres) checkNow(ctx context.Context, c *Conn, t *Table) error {
+	if !t.deferred {
+		return nil
+	}
+	return t.blame(c.Exec(ctx, "SET CONSTRAINTS ALL IMMEDIATE"))
+}
+
+func (postgres) detectsOverwrite() bool { return true }
+
+func (postgres) classify(err error) (*Error, bool) {
+	server, ok := errors.AsType[interface {
+		error
+		SQLState() string
+	}](err)
+	if !ok || len(server.SQLState()) != 5 {
+		return nil, false
+	}
+	state := server.SQLState()
+	code, class := "SQLSTATE "+state, state[:2]
+	cause := map[string]string{"23505": byUnique, "23P01": byUnique, "23503": byForeign, "23001": byForeign, "23502": byNotNull, "23514": byCheck, "P0001": byTrigger}[state]
+	switch {
+	case cause != "":
+		return refusal(cause, code, server.Error()), true
+	case class == "22" || class == "23" || state == "54000": // the last is an index entry that is too large
+		return refusal(byType, code, ""), true
+	case class == "40" || state == "55P03":
+		return verbatim(Conflict, err), true
+	case class == "08" || state == "53300" || state == "25006" || strings.HasPrefix(state, "57P0") && state != "57P04":
+		return verbatim(Unavailable, err), true
+	case slices.Contains([]string{"0A", "25", "28", "3B", "3D", "3F", "42", "53", "55", "57", "58"}, class):
+		return verbatim(Permanent, err), true
+	}
+	return withheld(code), true
+}
+
+func (postgres) read(col *Column) string {
+	name := "t." + col.sql
+	switch {
+	case col.Kind == Bytes || col.Kind == Int || col.Kind == Bool:
+		return name + "::" + col.cast
+	case col.Kind == Decimal:
+		return name + "::numeric::text"
+	case col.Kind == Other: // a cast to text can differ from the type's own output
+		return "CASE WHEN " + name + "::text IS NOT NULL THEN concat(" + name + ") END"
+	}
+	return name + "::text"
+}
+
+func (postgres) param(col *Column, n int) string { return fmt.Sprintf("$%d::text::%s", n, col.cast) }
+
+func (postgres) arg(col *Column, v Value) any {
+	if v.IsNull() {
+		return nil
+	}
+	return string(postgresText(col, v.Text))
+}
+
+func (postgres) after(cols []*Column, bind func(int) string) (condition, order string) {
+	return afterTuple(cols, bind)
+}
+
+// postgresChunk bounds the memory that one statement takes, here and in the server.
+const postgresChunk = 16 << 20
+
+// unnest returns a table u of cols, whose parameters are arrays.
+func unnest(cols []*Column, ordinality bool) string {
+	from := "unnest(" + list(cols, func(i int, col *Column) string {
+		if col.viaText() {
+			return fmt.Sprintf("$%d::text[]", i+1)
+		}
+		return fmt.Sprintf("$%d::%s[]", i+1, col.cast)
+	}) + ")"
+	names := list(cols, func(i int, _ *Column) string { return fmt.Sprint("c", i) })
+	if ordinality {
+		return from + " WITH ORDINALITY u(" + names + ", n)"
+	}
+	return from + " u(" + names + ")"
+}
+
+// viaText reports whether the column's type may have no array type that every
+// driver takes as text.
+func (c *Column) viaText() bool { return c.Kind >= JSON || c.Kind == Bits || c.named }
+
+func unnested(i int, col *Column) string {
+	if col.viaText() {
+		return fmt.Sprintf("u.c%d::%s", i, col.cast)
+	}
+	return fmt.Sprint("u.c", i)
+}
+
+// joinsByIndex matches t with u. Unlike =, this form can be neither hashed nor
+// merged, so the only plan left looks each key up, whatever the statistics say.
+func joinsByIndex(t *Table) string {
+	return joinEach(t.Key, " AND ", func(i int, col *Column) string { return "t." + col.sql + " = ANY(ARRAY[" + unnested(i, col) + "])" })
+}
+
+func (d postgres) selectRows(ctx context.Context, c *Conn, t *Table, cols []*Column, keys [][]Value, lock Lock, each func(int, []Value) error) error {
+	match := joinEach(t.Key, " AND ", func(i int, col *Column) string { return "t." + col.sql + " = " + unnested(i, col) })
+	query := "SELECT u.n - 1, x.* FROM " + unnest(t.Key, true) + ", LATERAL (SELECT " + strings.TrimPrefix(reads(d, cols), ", ") +
+		" FROM " + t.SQL + " t WHERE " + match + " OFFSET 0" + d.lockClause(lock) + ") x"
+	for start, chunk := range chunks(keys, len(keys), postgresChunk) {
+		if err := c.Query(ctx, query, arrays(t.Key, chunk), numbered(start, each)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (postgres) insertRows(ctx context.Context, c *Conn, t *Table, cols []*Column, rows [][]Value) error {
+	statement := "INSERT INTO " + t.SQL + " (" + list(cols, quotedName) + ") OVERRIDING SYSTEM VALUE SELECT " + list(cols, unnested) + " FROM " + unnest(cols, false)
+	n, err := execArrays(ctx, c, statement, cols, rows)
+	if err == nil && n < len(rows) && !t.own {
+		// A trigger has taken rows: to put them elsewhere, or to drop them.
+		if all, err := c.holdsAll(ctx, t, rows); err != nil || all {
+			return err
+		}
+		return refusal(byTrigger, "the row was skipped", "")
+	}
+	return err
+}
+
+func (postgres) updateRows(ctx context.Context, c *Conn, t *Table, w Write, rows [][]Value) (bool, error) {
+	var sets []string
+	where := joinsByIndex(t)
+	for i, col := range w.Set {
+		if value := unnested(len(t.Key)+i, col); col.Fixed {
+			where += " AND t." + col.sql + " IS NOT DISTINCT FROM " + value
+		} else {
+			sets = append(sets, col.sql+" = "+value)
+		}
+	}
+	for _, col := range w.Reset {
+		sets = append(sets, col.sql+" = DEFAULT")
+	}
+	if len(sets) == 0 {
+		return c.holdsAll(ctx, t, rows)
+	}
+	cols := slices.Concat(t.Key, w.Set)
+	n, err := execArrays(ctx, c, "UPDATE "+t.SQL+" t SET "+strings.Join(sets, ", ")+" FROM "+unnest(cols, false)+" WHERE "+where, cols, rows)
+	return n == len(rows), err
+}
+
+func (postgres) deleteRows(ctx context.Context, c *Conn, t *Table, keys [][]Value) error {
+	_, err := execArrays(ctx, c, "DELETE FROM "+t.SQL+" t USING "+unnest(t.Key, false)+" WHERE "+joinsByIndex(t), t.Key, keys)
+	return err
+}
+
+func execArrays(ctx context.Context, c *Conn, statement string, cols []*Column, rows [][]Value) (count int, err error) {
+	for _, chunk := range chunks(rows, len(rows), postgresChunk) {
+		n, err := c.Count(ctx, statement, arrays(cols, chunk)...)
+		if err != nil {
+			return 0, err
+		}
+		count += n
+	}
+	return count, nil
+}

@@ -1,0 +1,204 @@
+package sqldb
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A Lock says what a read holds until the transaction ends.
+type Lock uint8
+
+const (
+	// NoLock holds nothing.
+	NoLock Lock = iota
+	// Current reads what is committed now, for a transaction in mode Latest.
+	Current
+	// Share keeps others from changing the rows.
+	Share
+	// Exclusive also keeps others from locking them.
+	Exclusive
+)
+
+// ErrRowMissing says that an update did not find one of its rows.
+var ErrRowMissing = errors.New("a row to be updated is missing")
+
+// A Write names the columns that an insert or an update sets. Each row holds
+// the values of the table's key, and then those of Set.
+type Write struct {
+	Set []*Column
+	// Reset are set to their defaults, and Keep to what they were, by an update.
+	Reset, Keep []*Column
+}
+
+// A rowWriter is the part of a dialect that works on many rows at once.
+type rowWriter interface {
+	selectRows(ctx context.Context, c *Conn, t *Table, cols []*Column, keys [][]Value, lock Lock, each func(int, []Value) error) error
+	insertRows(ctx context.Context, c *Conn, t *Table, cols []*Column, rows [][]Value) error
+	// updateRows reports whether it found all rows.
+	updateRows(ctx context.Context, c *Conn, t *Table, w Write, rows [][]Value) (bool, error)
+	deleteRows(ctx context.Context, c *Conn, t *Table, keys [][]Value) error
+}
+
+// Select calls each, in no stated order, with the index of every key that t
+// holds and with the values of cols. The slice is reused.
+func (c *Conn) Select(ctx context.Context, t *Table, cols []*Column, keys [][]Value, lock Lock, each func(int, []Value) error) error {
+	if len(keys) == 0 {
+		return nil
+	}
+	return c.Dialect.selectRows(ctx, c, t, cols, keys, lock, each)
+}
+
+// Insert adds rows. It never changes one that is there.
+func (c *Conn) Insert(ctx context.Context, t *Table, w Write, rows [][]Value) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	return t.blame(c.Dialect.insertRows(ctx, c, t, slices.Concat(t.Key, w.Set), rows))
+}
+
+// Update changes rows by key. If one is missing, the others may have been
+// changed, and the error is ErrRowMissing.
+func (c *Conn) Update(ctx context.Context, t *Table, w Write, rows [][]Value) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	var all bool
+	var err error
+	if len(w.Set)+len(w.Reset) == 0 {
+		all, err = c.holdsAll(ctx, t, rows)
+	} else {
+		all, err = c.Dialect.updateRows(ctx, c, t, w, rows)
+	}
+	if err == nil && !all {
+		return ErrRowMissing
+	}
+	return t.blame(err)
+}
+
+func (c *Conn) holdsAll(ctx context.Context, t *Table, rows [][]Value) (bool, error) {
+	found := 0
+	err := c.Select(ctx, t, nil, rows, Current, func(int, []Value) error { found++; return nil })
+	return found == len(rows), err
+}
+
+// Delete removes the rows of those keys that t holds.
+func (c *Conn) Delete(ctx context.Context, t *Table, keys [][]Value) error {
+	if len(keys) == 0 {
+		return nil
+	}
+	return t.blame(c.Dialect.deleteRows(ctx, c, t, keys))
+}
+
+// A Range is a stretch of a table's rows.
+type Range struct {
+	// Order must tell all rows apart. Nil means the key.
+	Order []*Column
+	// Equal holds the values that the first columns of Order must have.
+	Equal []Value
+	// After holds the values of Order in the row before the first, if any.
+	After []Value
+	// Where is a further condition.
+	Where string
+	Limit int
+	Lock  Lock
+}
+
+// Page returns the rows of r: the values of its Order, and then those of cols.
+func (c *Conn) Page(ctx context.Context, t *Table, cols []*Column, r Range) (rows [][]Value, err error) {
+	d := c.Dialect
+	if r.Order == nil {
+		r.Order = t.Key
+	}
+	var args []any
+	bind := func(col *Column, v Value) string {
+		args = append(args, d.arg(col, v))
+		return d.param(col, len(args))
+	}
+	conditions := []string{"1 = 1"}
+	for i, v := range r.Equal {
+		conditions = append(conditions, "t."+r.Order[i].sql+" = "+bind(r.Order[i], v))
+	}
+	condition, order := d.after(r.Order, func(i int) string {
+		if r.After == nil {
+			return ""
+		}
+		return bind(r.Order[i], r.After[i])
+	})
+	if r.After != nil {
+		conditions = append(conditions, condition)
+	}
+	if r.Where != "" {
+		conditions = append(conditions, r.Where)
+	}
+	query := "SELECT " + strings.TrimPrefix(reads(d, slices.Concat(r.Order, cols)), ", ") + " FROM " + t.SQL + " t WHERE " + strings.Join(conditions, " AND ") + " ORDER BY " + order
+	if r.Limit > 0 {
+		query += " LIMIT " + strconv.Itoa(r.Limit)
+	}
+	err = c.Query(ctx, query+d.lockClause(r.Lock), args, func(row []Value) error {
+		rows = append(rows, slices.Clone(row))
+		return nil
+	})
+	return rows, err
+}
+
+// Holds reports whether t has a row that meets the condition.
+func (c *Conn) Holds(ctx context.Context, t *Table, condition string) (found bool, err error) {
+	err = c.Query(ctx, "SELECT 1 FROM "+t.SQL+" WHERE "+condition+" LIMIT 1", nil, func([]Value) error {
+		found = true
+		return nil
+	})
+	return found, err
+}
+
+// Where returns the condition that col equals v, and its argument, for a
+// statement that has no other.
+func (c *Conn) Where(col *Column, operator string, v Value) (string, any) {
+	return " WHERE " + col.sql + " " + operator + " " + c.Dialect.param(col, 1), c.Dialect.arg(col, v)
+}
+
+// Count runs a statement, and returns how many rows it changed.
+func (c *Conn) Count(ctx context.Context, statement string, args ...any) (int, error) {
+	return c.exec(ctx, statement, false, args)
+}
+
+// reads lists the expressions that select cols, each after a comma.
+func reads(d Dialect, cols []*Column) string {
+	return joinEach(cols, "", func(_ int, col *Column) string { return ", " + d.read(col) })
+}
+
+// afterTuple is Dialect.after for databases that compare rows well.
+func afterTuple(cols []*Column, bind func(int) string) (condition, order string) {
+	order = list(cols, func(_ int, col *Column) string { return "t." + col.sql })
+	return "(" + order + ") > (" + list(cols, func(i int, _ *Column) string { return bind(i) }) + ")", order
+}
+
+// chunks cuts rows into runs of at most n rows and, unless one row is larger,
+// size bytes. It yields each with the index of its first row.
+func chunks(rows [][]Value, n, size int) iter.Seq2[int, [][]Value] {
+	return func(yield func(int, [][]Value) bool) {
+		start, bytes := 0, 0
+		for i, row := range rows {
+			rowSize := 0
+			for _, v := range row {
+				rowSize += len(v.Text)
+			}
+			if i > start && (i-start >= n || bytes+rowSize > size) {
+				if !yield(start, rows[start:i]) {
+					return
+				}
+				start, bytes = i, 0
+			}
+			bytes += rowSize
+		}
+		yield(start, rows[start:])
+	}
+}
+
+// numbered adapts each to rows whose first value is their index in a chunk.
+func numbered(start int, each func(int, []Value) error) func([]Value) error {
+	return func(row []Value) error { return each(start+int(row[0].Int()), row[1:]) }
+}
