@@ -1,0 +1,204 @@
+package maintain
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/internal/columns"
+	"github.com/cdcapply/cdcapply/internal/state"
+	"github.com/cdcapply/cdcapply/store"
+	"github.com/cdcapply/cdcapply/version"
+)
+
+// ErrNoPayload is the cause when a row cannot be worked out, because the
+// history left out a payload or has let it expire.
+var ErrNoPayload = errors.New("the history lacks a payload")
+
+// errStop ends a job whose iterator has lost its reader.
+var errStop = errors.New("stopped")
+
+var rowColumns columns.Default[cdc.Row]
+
+// A Revision is a key as one event left it.
+type Revision[V any] struct {
+	_ struct{}
+
+	Op cdc.Op
+	// The revision is valid from the event's version up to, and without, To,
+	// which is zero for the newest.
+	From, To version.Version
+	// State is Live, Deleted or Incomplete. Row is set if it is Live.
+	State store.State
+	Row   V
+	// NoPayload says that the row is Incomplete only because the history lacks
+	// a payload.
+	NoPayload bool
+}
+
+// History yields the revisions of key, oldest first, in the order of their
+// versions however they arrived. The store must be a [store.Historian].
+func (t *Table[K, V]) History(ctx context.Context, key K) iter.Seq2[Revision[V], error] {
+	return sequence(func(yield func(Revision[V], error) error) error {
+		historian, truncates, err := t.historian(ctx, nil)
+		if err != nil {
+			return err
+		}
+		var last Revision[V]
+		f := newFold(key, truncates)
+		f.step = func(op cdc.Op, v version.Version) error {
+			if last.To = v; last.Op != 0 {
+				if err := yield(last, nil); err != nil {
+					return err
+				}
+			}
+			r, err := t.folded(f)
+			last = Revision[V]{Op: op, From: v, State: r.State, Row: r.Value, NoPayload: f.lost}
+			return err
+		}
+		for e, err := range historian.History(ctx, key) {
+			if err == nil {
+				err = f.add(ctx, e)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		if err := f.end(ctx); err != nil || last.Op == 0 {
+			return err
+		}
+		return yield(last, nil)
+	})
+}
+
+// AsOf yields the rows that the table had once every change up to a version was
+// applied. In log order, give one version for each partition. With none, it
+// yields the rows of the whole history. Erased keys have no history.
+//
+// A row that cannot be given comes as its key, with an error that wraps
+// [ErrNoPayload] or [cdc.ErrIncomplete], and the loop can go on; any other error
+// ends it.
+func (t *Table[K, V]) AsOf(ctx context.Context, at ...version.Version) iter.Seq2[store.Record[K, V], error] {
+	var upTo state.Floor
+	for _, v := range at {
+		if v.Tie() == 0 {
+			v = v.WithTie(lastTie)
+		}
+		upTo = append(upTo, v)
+	}
+	return sequence(func(yield func(store.Record[K, V], error) error) error {
+		return t.foldAll(ctx, upTo, func(f *fold[K]) error {
+			r, err := t.folded(f)
+			r.Extra = nil
+			switch {
+			case err != nil:
+				return err
+			case f.lost:
+				return yield(r, fmt.Errorf("%w that the row at version %v needs", ErrNoPayload, r.Version))
+			case r.State == store.Incomplete:
+				return yield(r, fmt.Errorf("%w at version %v", cdc.ErrIncomplete, r.Version))
+			case r.State == store.Live:
+				return yield(r, nil)
+			}
+			return nil
+		})
+	})
+}
+
+// sequence makes an iterator of a job, whose error comes last. The job must end
+// when yield fails.
+func sequence[T any](job func(yield func(T, error) error) error) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		err := job(func(item T, err error) error {
+			if !yield(item, err) {
+				return errStop
+			}
+			return nil
+		})
+		if err != nil && !errors.Is(err, errStop) {
+			var none T
+			yield(none, err)
+		}
+	}
+}
+
+// folded returns the record that f has come to.
+func (t *Table[K, V]) folded(f *fold[K]) (r store.Record[K, V], err error) {
+	r = store.Record[K, V]{Key: f.key, Version: f.record.Version, State: f.record.State, Extra: f.record.Extra}
+	if f.lost {
+		r.State = store.Incomplete
+	} else if r.State == store.Live {
+		r.Value, err = t.columns.Join(f.record.Value)
+	}
+	return r, err
+}
+
+// historian returns the store's history, and its truncates up to some versions.
+func (t *Table[K, V]) historian(ctx context.Context, upTo state.Floor) (h store.Historian[K], truncates []version.Version, err error) {
+	h, ok := t.store.(store.Historian[K])
+	if !ok {
+		return nil, nil, fmt.Errorf("%w: a %T keeps no history", errors.ErrUnsupported, t.store)
+	}
+	for e, err := range h.Truncates(ctx) {
+		if within, err := isWithin(e, err, upTo); err != nil {
+			return nil, nil, err
+		} else if within {
+			truncates = append(truncates, e.Version)
+		}
+	}
+	return h, truncates, nil
+}
+
+// isWithin reports whether an entry, if it could be read, is at or below upTo.
+// An empty upTo is no limit.
+func isWithin[K comparable](e store.Entry[K], err error, upTo state.Floor) (bool, error) {
+	if err != nil || len(upTo) == 0 || upTo.Covers(e.Version) {
+		return err == nil, err
+	}
+	if !slices.ContainsFunc(upTo, func(v version.Version) bool { return !v.IsZero() && atOrBelow(v, e.Version) }) {
+		return false, fmt.Errorf("%w: the history has version %v, and %v was asked for; in log order, give a version for each partition", version.ErrIncomparable, e.Version, plain(upTo))
+	}
+	return false, nil
+}
+
+// foldAll calls done with the finished fold of each key that has a history.
+func (t *Table[K, V]) foldAll(ctx context.Context, upTo state.Floor, done func(*fold[K]) error) error {
+	historian, truncates, err := t.historian(ctx, upTo)
+	if err != nil {
+		return err
+	}
+	var f *fold[K]
+	finish := func() error {
+		if f == nil {
+			return nil
+		}
+		if err := f.end(ctx); err != nil {
+			return err
+		}
+		return done(f)
+	}
+	read := 0
+	for e, err := range historian.ScanHistory(ctx) {
+		if read++; read%t.pageSize == 0 {
+			t.progress("reading the history", read)
+		}
+		if within, err := isWithin(e, err, upTo); err != nil {
+			return err
+		} else if !within {
+			continue
+		}
+		if f == nil || f.key != e.Key {
+			if err := finish(); err != nil {
+				return err
+			}
+			f = newFold(e.Key, truncates)
+		}
+		if err := f.add(ctx, e); err != nil {
+			return err
+		}
+	}
+	return finish()
+}

@@ -1,0 +1,127 @@
+package maintain
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"iter"
+	"maps"
+	"math/big"
+	"slices"
+
+	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/store"
+)
+
+// A Reader reads the current rows of a table; [SQLReader] is one. Keys and
+// values are spelt as the stream's decoder spells them. A source's Reader must
+// not lag behind the stream, as one on a replica can.
+//
+// It may also have these methods of [SQLReader]: Columns, so that lacking
+// columns are reported once, and Equal, if one value has several spellings.
+type Reader[K comparable] interface {
+	// Rows yields the Key and Value of every row, and ends after an error. The
+	// loop's body may call Lookup, and write to the table.
+	Rows(ctx context.Context) iter.Seq2[store.Record[K, cdc.Row], error]
+	// Lookup returns the rows of those keys that have one.
+	Lookup(ctx context.Context, keys []K) (map[K]cdc.Row, error)
+}
+
+type columnLister interface{ Columns() []string }
+
+type comparer interface {
+	Equal(column string, a, b json.RawMessage) bool
+}
+
+// storeReader reads a table through its store.
+type storeReader[K comparable, V any] struct{ *Table[K, V] }
+
+func (r storeReader[K, V]) Rows(ctx context.Context) iter.Seq2[store.Record[K, cdc.Row], error] {
+	return sequence(func(yield func(store.Record[K, cdc.Row], error) error) error {
+		for record, err := range r.store.Scan(ctx) {
+			if err == nil && record.State == store.Live {
+				var row cdc.Row
+				if row, err = r.columns.Split(record.Value); err == nil {
+					err = yield(store.Record[K, cdc.Row]{Key: record.Key, Value: row}, nil)
+				}
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (r storeReader[K, V]) Lookup(ctx context.Context, keys []K) (rows map[K]cdc.Row, err error) {
+	err = r.store.Update(ctx, store.Query[K]{Keys: keys}, func(b *store.Batch[K, V]) (err error) {
+		rows = map[K]cdc.Row{}
+		for i := 0; i < len(keys) && err == nil; i++ {
+			if s := b.Slots[i]; s.State == store.Live {
+				rows[keys[i]], err = r.columns.Split(s.Value)
+			}
+		}
+		return err
+	})
+	return rows, err
+}
+
+// compare returns how target differs from source, or 0. A nil row is none.
+func (c *check[K, V]) compare(source, target cdc.Row) (kind Kind, columns []string) {
+	switch {
+	case source == nil && target == nil:
+		return 0, nil
+	case source == nil:
+		return Extra, nil
+	case target == nil:
+		return Missing, nil
+	}
+	for column, want := range source {
+		got, ok := target[column]
+		if !ok {
+			got = json.RawMessage("null")
+		}
+		if !bytes.Equal(want, got) && !slices.Contains(c.Ignore, column) && !c.equal(column, want, got) {
+			kind, columns = Different, append(columns, column)
+		}
+	}
+	slices.Sort(columns)
+	return kind, columns
+}
+
+// equal asks both sides, since either may know that two spellings are one value.
+func (c *check[K, V]) equal(column string, a, b json.RawMessage) bool {
+	for _, side := range []Reader[K]{c.Source, c.target} {
+		if side, ok := side.(comparer); ok && side.Equal(column, a, b) {
+			return true
+		}
+	}
+	x, okA := parseJSON(a)
+	y, okB := parseJSON(b)
+	return okA && okB && sameValue(x, y)
+}
+
+func parseJSON(text []byte) (value any, ok bool) {
+	d := json.NewDecoder(bytes.NewReader(text))
+	d.UseNumber()
+	err := d.Decode(&value)
+	return value, err == nil
+}
+
+// sameValue compares decoded JSON, with numbers by their exact value.
+func sameValue(a, b any) bool {
+	switch a := a.(type) {
+	case map[string]any:
+		b, ok := b.(map[string]any)
+		return ok && maps.EqualFunc(a, b, sameValue)
+	case []any:
+		b, ok := b.([]any)
+		return ok && slices.EqualFunc(a, b, sameValue)
+	case json.Number:
+		b, _ := b.(json.Number)
+		x, okA := new(big.Rat).SetString(string(a))
+		y, okB := new(big.Rat).SetString(string(b))
+		return a == b || (okA && okB && x.Cmp(y) == 0)
+	}
+	return a == b
+}

@@ -1,0 +1,90 @@
+package maintain
+
+import (
+	"context"
+	"fmt"
+	"maps"
+
+	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/internal/state"
+	"github.com/cdcapply/cdcapply/store"
+	"github.com/cdcapply/cdcapply/version"
+)
+
+// repair writes the source's side of each difference and reports it. It returns
+// the keys that it left because an event came first.
+func (c *check[K, V]) repair(ctx context.Context, differences []difference[K]) (moved []K, err error) {
+	keys, sources := make([]K, len(differences)), map[K]cdc.Row{}
+	for i, d := range differences {
+		keys[i], sources[d.Key] = d.Key, d.source
+	}
+	written := make([]stamp, len(keys))
+	wrote := make([]bool, len(keys))
+	err = c.update(ctx, keys, []string{state.StreamMark, state.FloorsMark}, func(b *store.Batch[K, V]) error {
+		v, err := settledView(b.Marks)
+		if err != nil {
+			return err
+		}
+		for i, s := range b.Slots {
+			if wrote[i] = stampOf(&s.Record) == differences[i].record; wrote[i] {
+				if err := c.mend(s, &differences[i], v); err != nil {
+					return err
+				}
+				written[i] = stampOf(&s.Record)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	// The table may have refused a row, and the store parked it.
+	after, err := c.look(ctx, keys, sources)
+	if err != nil {
+		return nil, err
+	}
+	for i, d := range differences {
+		if !wrote[i] {
+			moved = append(moved, d.Key)
+			continue
+		}
+		d.Repaired = after[i].Kind == 0 || after[i].record != written[i]
+		c.found(d.Finding)
+	}
+	return moved, nil
+}
+
+// mend makes s a whole row or a marker, so that every event up to its version
+// is stale. Later ones that the source row already holds apply again, and lead
+// to the same row.
+func (c *check[K, V]) mend(s *store.Slot[K, V], d *difference[K], v *view) error {
+	hasRow := s.State == store.Live || s.State == store.Incomplete
+	switch {
+	case s.State == store.Erased, d.source == nil && !hasRow:
+		put(s, s.Record) // saving it again removes a row that was added by hand
+		return nil
+	case d.source == nil:
+		var none V
+		return state.Replace(s, s.Version, store.Deleted, none)
+	}
+	row := maps.Clone(d.source)
+	for _, column := range c.Ignore {
+		delete(row, column)
+		if value, ok := d.target[column]; ok {
+			row[column] = value
+		}
+	}
+	value, err := c.columns.Join(row)
+	if err != nil {
+		return fmt.Errorf("a row of the source: %w", err)
+	}
+	// At a tie a delete wins, so the row must lie above every one that can come
+	// again: its marker, the last truncate, and for a new key the epoch's sweep.
+	deleted := v.floors.Truncated
+	if s.State == store.Absent {
+		deleted = newer(deleted, version.Start(v.epoch()))
+	} else if s.State == store.Deleted {
+		deleted = newer(deleted, s.Version)
+	}
+	return state.Replace(s, newer(s.Version, justAbove(deleted)), store.Live, value)
+}

@@ -1,0 +1,118 @@
+package maintain
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/cdcapply/cdcapply/cdc/stream"
+	"github.com/cdcapply/cdcapply/internal/state"
+	"github.com/cdcapply/cdcapply/store"
+)
+
+// ResyncOptions say where a new epoch begins.
+type ResyncOptions struct {
+	_ struct{}
+
+	// Starts gives, for every partition, an offset after the last message of
+	// the old source and not after the first row of the new snapshot. The safe
+	// way to get them is to stop the connector and take the topic's end.
+	Starts []Offset
+	// NewLog says that the offsets applied so far no longer name the same
+	// messages: the topic was made anew, cut short, or replaced by another. A
+	// partition that Starts lacks is then forgotten, so if it still exists it
+	// is read from its beginning.
+	NewLog bool
+	// NoSnapshot says that no change was lost and no snapshot follows: the
+	// source's positions only start again, as after a clean failover. Then
+	// nothing is skipped, and there must be no sweep.
+	NoSnapshot bool
+	// Order is the order of the new epoch. Auto lets its first change settle it.
+	Order stream.Order
+}
+
+// Resync begins a new epoch, whose changes beat all earlier ones, and returns
+// its number. It is the cure after a failover, a lost topic or a second
+// snapshot. Have the connector send a new snapshot, then call [Table.Sweep].
+//
+// Each partition's position moves to its start, forwards or backwards: the
+// snapshot replaces whatever was not read before it. No row changes.
+func (t *Table[K, V]) Resync(ctx context.Context, opts ResyncOptions) (epoch uint32, err error) {
+	starts, err := byMark(opts.Starts)
+	if err != nil {
+		return 0, err
+	}
+	if len(starts) == 0 && !opts.NewLog {
+		return 0, errors.New("resync needs the offsets at which the new snapshot starts, or to be told that the log is new")
+	}
+	if opts.Order > stream.Log {
+		return 0, fmt.Errorf("unknown %v; use Auto, Source or Log", opts.Order)
+	}
+	before, err := t.view(ctx)
+	if err != nil {
+		return 0, err
+	}
+	names := append(slices.Collect(maps.Keys(starts)), state.StreamMark, state.ResyncMark)
+	for _, p := range before.positions {
+		if _, named := starts[p.Mark()]; named {
+			continue
+		}
+		if !opts.NewLog {
+			return 0, refuse("no start was given for %s, which feeds this table; give one, or say that the log is new if it is gone", name(p.Partition))
+		}
+		names = append(names, p.Mark())
+	}
+	err = t.update(ctx, nil, names, func(b *store.Batch[K, V]) error {
+		v, err := settledView(b.Marks)
+		if err != nil {
+			return err
+		}
+		epoch = v.epoch() + 1
+		return v.beginEpoch(b.Marks, starts, opts)
+	})
+	return epoch, err
+}
+
+func (v *view) beginEpoch(marks map[string]string, starts map[string]int64, opts ResyncOptions) error {
+	next := state.Epoch{Starts: starts, Replaces: !opts.NoSnapshot}
+	if opts.Order != stream.Auto {
+		next.Order = opts.Order.String()
+	}
+	if opts.NoSnapshot && v.resync.Unswept {
+		return refuse("the last resync has had no sweep; sweep first, or resync with another snapshot")
+	}
+	v.stream.Epochs = append(v.stream.Epochs, next)
+
+	resync := state.Resync{Unswept: next.Replaces, LogEpoch: v.resync.LogEpoch}
+	if opts.NewLog {
+		resync.LogEpoch = v.epoch()
+	}
+	moved := opts.Starts
+	if opts.NoSnapshot && !opts.NewLog {
+		// What has not been read is still needed.
+		moved = slices.DeleteFunc(slices.Clone(moved), func(o Offset) bool { return o.Next >= v.next(o.partition()) })
+	}
+	for _, p := range v.positions {
+		if opts.NewLog {
+			delete(marks, p.Mark())
+		}
+		resync.Rewound = resync.Rewound || starts[p.Mark()] < p.Next
+	}
+	return errors.Join(
+		writePositions(marks, moved, v.epoch()),
+		state.WriteMark(marks, state.StreamMark, v.stream),
+		state.WriteMark(marks, state.ResyncMark, resync),
+	)
+}
+
+func writePositions(marks map[string]string, offsets []Offset, epoch uint32) error {
+	for _, o := range offsets {
+		p := state.Position{Partition: o.partition(), Epoch: epoch, Next: o.Next}
+		if err := state.WriteMark(marks, p.Mark(), p); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,206 @@
+package maintain
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/internal/state"
+	"github.com/cdcapply/cdcapply/store"
+	"github.com/cdcapply/cdcapply/version"
+)
+
+// looks is how often a key that keeps changing is looked at.
+const looks = 3
+
+// A stamp changes whenever an event changes a record.
+type stamp struct {
+	version version.Version
+	state   store.State
+	cells   [sha256.Size]byte
+}
+
+func stampOf[K comparable, V any](r *store.Record[K, V]) stamp {
+	x, _ := state.ParseExtra(r.Extra) // whoever needs the rest reports the damage
+	return stamp{r.Version, r.State, sha256.Sum256(x.Cells)}
+}
+
+// A suspect is a key as it was before a wait. Its record was read before its
+// source row, so that row is at least as new as the record.
+type suspect[K comparable] struct {
+	key    K
+	record stamp
+	source [sha256.Size]byte
+}
+
+// digest stands for a row, or for none, among those of one reader.
+func digest(row cdc.Row) [sha256.Size]byte {
+	var b []byte
+	for _, column := range slices.Sorted(maps.Keys(row)) {
+		b = fmt.Appendf(b, "%q%d:%s", column, len(row[column]), row[column])
+	}
+	return sha256.Sum256(b)
+}
+
+// settle decides what is true of the suspects. A key differs if it still does
+// after a wait during which neither side changed.
+func (c *check[K, V]) settle(ctx context.Context) error {
+	keys := c.suspects
+	c.suspects = nil
+	for look := 0; look < looks && len(keys) > 0; look++ {
+		var suspects []suspect[K]
+		for page := range slices.Chunk(keys, c.pageSize) {
+			more, err := c.note(ctx, page)
+			if err != nil {
+				return err
+			}
+			suspects = append(suspects, more...)
+		}
+		c.progress("waiting for changes in flight", len(keys))
+		if err := c.wait(ctx); err != nil {
+			return err
+		}
+		keys = nil
+		for page := range slices.Chunk(suspects, c.pageSize) {
+			busy, err := c.judge(ctx, page)
+			if err != nil {
+				return err
+			}
+			keys = append(keys, busy...)
+		}
+	}
+	for _, key := range keys {
+		c.found(Finding[K]{Key: key, Kind: Busy})
+	}
+	return nil
+}
+
+func (c *check[K, V]) note(ctx context.Context, keys []K) ([]suspect[K], error) {
+	records, err := c.records(ctx, keys)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := c.Source.Lookup(ctx, keys)
+	suspects := make([]suspect[K], len(keys))
+	for i, key := range keys {
+		suspects[i] = suspect[K]{key, stampOf(&records[i]), digest(rows[key])}
+	}
+	return suspects, err
+}
+
+// A difference is a finding with the rows behind it.
+type difference[K comparable] struct {
+	Finding[K]
+	record         stamp
+	source, target cdc.Row
+}
+
+// judge reports or repairs the suspects that differ, and returns those that
+// moved and need another look.
+func (c *check[K, V]) judge(ctx context.Context, suspects []suspect[K]) (busy []K, err error) {
+	keys := make([]K, len(suspects))
+	for i := range suspects {
+		keys[i] = suspects[i].key
+	}
+	sources, err := c.Source.Lookup(ctx, keys)
+	if err != nil {
+		return nil, err
+	}
+	now, err := c.look(ctx, keys, sources)
+	if err != nil {
+		return nil, err
+	}
+	var differences []difference[K]
+	for i, d := range now {
+		switch {
+		case d.Kind == 0:
+		case d.Kind == Erased:
+			c.found(d.Finding)
+		case d.record.state != store.Erased && (d.record != suspects[i].record || digest(d.source) != suspects[i].source):
+			busy = append(busy, d.Key)
+		case c.repairs:
+			differences = append(differences, d)
+		default:
+			c.found(d.Finding)
+		}
+	}
+	if len(differences) == 0 {
+		return busy, nil
+	}
+	moved, err := c.repair(ctx, differences)
+	return append(busy, moved...), err
+}
+
+// look compares the table's rows with the given ones. Kind is 0 where they agree.
+func (c *check[K, V]) look(ctx context.Context, keys []K, sources map[K]cdc.Row) ([]difference[K], error) {
+	targets, err := c.target.Lookup(ctx, keys)
+	if err != nil {
+		return nil, err
+	}
+	parked, err := c.hidden(ctx)
+	if err != nil {
+		return nil, err
+	}
+	records, err := c.records(ctx, keys)
+	if err != nil {
+		return nil, err
+	}
+	differences := make([]difference[K], len(keys))
+	for i, key := range keys {
+		d := &differences[i]
+		d.Key, d.record, d.source, d.target = key, stampOf(&records[i]), sources[key], targets[key]
+		d.Kind, d.Columns = c.compare(d.source, d.target)
+		switch erased := records[i].State == store.Erased; {
+		case erased && d.target != nil:
+			d.Kind, d.Columns, d.source = Extra, nil, nil
+		case parked[key] && (erased || d.Kind == 0):
+			d.Kind = Parked
+		case erased && d.source != nil:
+			d.Kind = Erased
+		}
+	}
+	return differences, nil
+}
+
+// wait returns once what the source has committed so far must have arrived.
+func (c *check[K, V]) wait(ctx context.Context) error {
+	if err := sleep(ctx, c.Lag); err != nil || c.Ends == nil {
+		return err
+	}
+	ends, err := c.Ends(ctx)
+	if err != nil {
+		return fmt.Errorf("reading the end offsets: %w", err)
+	}
+	var least int64
+	var since time.Time
+	for pause := time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+		v, err := c.view(ctx)
+		if err != nil {
+			return err
+		}
+		switch p, lag := v.behind(ends); {
+		case lag == 0:
+			return nil
+		case least == 0 || lag < least:
+			least, since = lag, time.Now()
+		case time.Since(since) > c.patience:
+			return refuse("%s is behind and the stream has not moved for %v, so changes in flight cannot be told from differences; start the stream", name(p), c.patience)
+		}
+		if err := sleep(ctx, pause); err != nil {
+			return err
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}

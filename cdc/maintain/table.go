@@ -1,0 +1,194 @@
+package maintain
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/internal/columns"
+	"github.com/cdcapply/cdcapply/internal/state"
+	"github.com/cdcapply/cdcapply/store"
+)
+
+// ErrRefused is the cause when a job stops because going on could make the
+// table wrong. The message says what it needs.
+var ErrRefused = errors.New("refused")
+
+func refuse(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrRefused, fmt.Sprintf(format, args...))
+}
+
+// A Table runs jobs on one store. It is safe for concurrent use.
+type Table[K comparable, V any] struct {
+	store    store.Store[K, V]
+	columns  cdc.Columns[V]
+	progress func(step string, done int)
+	pageSize int // keys in one transaction
+	now      func() time.Time
+	patience time.Duration // with a stream that is behind and does not move
+}
+
+// New returns a Table for s.
+func New[K comparable, V any](s store.Store[K, V]) *Table[K, V] {
+	return &Table[K, V]{
+		store: s, columns: columns.Default[V]{}, progress: func(string, int) {},
+		pageSize: 1000, now: time.Now, patience: time.Minute,
+	}
+}
+
+// WithColumns returns a copy of t that reaches the columns of a V through c.
+// Nil means the default.
+func (t *Table[K, V]) WithColumns(c cdc.Columns[V]) *Table[K, V] {
+	u := *t
+	u.columns = columns.Or[V](c)
+	return &u
+}
+
+// WithProgress returns a copy of t whose jobs call report now and then, with
+// the name of a step, for people to read, and how many records it has handled.
+func (t *Table[K, V]) WithProgress(report func(step string, done int)) *Table[K, V] {
+	u := *t
+	if report != nil {
+		u.progress = report
+	}
+	return &u
+}
+
+// An Offset is a place in one partition.
+type Offset struct {
+	_ struct{}
+
+	Topic     string
+	Partition int32
+	// Next is the offset of the first message after that place.
+	Next int64
+}
+
+func (o Offset) partition() state.Partition {
+	return state.Partition{Topic: o.Topic, Number: o.Partition}
+}
+
+// byMark checks offsets, and returns each Next by the name of its position.
+func byMark(offsets []Offset) (map[string]int64, error) {
+	next := map[string]int64{}
+	for _, o := range offsets {
+		p := o.partition()
+		if _, twice := next[p.Mark()]; twice || o.Partition < 0 || o.Next < 0 {
+			return nil, fmt.Errorf("%s: give each partition once, with an offset that is not negative", name(p))
+		}
+		next[p.Mark()] = o.Next
+	}
+	return next, nil
+}
+
+func name(p state.Partition) string { return fmt.Sprintf("partition %d of %q", p.Number, p.Topic) }
+
+// Ends returns where each partition that feeds the table ends at this moment.
+// For Kafka that is the last stable offset.
+type Ends func(context.Context) ([]Offset, error)
+
+// pages hands the items of seq to do, at most pageSize at a time, and reports
+// the progress. do must not keep the slice.
+func pages[K comparable, V, T any](t *Table[K, V], step string, seq iter.Seq2[T, error], do func([]T) error) error {
+	page, done := make([]T, 0, t.pageSize), 0
+	flush := func() error {
+		if len(page) == 0 {
+			return nil
+		}
+		if err := do(page); err != nil {
+			return err
+		}
+		page, done = page[:0], done+len(page)
+		t.progress(step, done)
+		return nil
+	}
+	for item, err := range seq {
+		if err != nil {
+			return err
+		}
+		if page = append(page, item); len(page) == t.pageSize {
+			if err := flush(); err != nil {
+				return err
+			}
+		}
+	}
+	return flush()
+}
+
+// scan calls pick for every record, and do for the keys that it picked, a page
+// at a time. do may be nil.
+func (t *Table[K, V]) scan(ctx context.Context, step string, pick func(*store.Record[K, V], state.Extra) (bool, error), do func([]K) error) error {
+	return pages(t, step, t.store.Scan(ctx), func(records []store.Record[K, V]) error {
+		var keys []K
+		for i := range records {
+			x, err := state.ParseExtra(records[i].Extra)
+			if err != nil {
+				return err
+			}
+			picked, err := pick(&records[i], x)
+			if err != nil {
+				return err
+			}
+			if picked {
+				keys = append(keys, records[i].Key)
+			}
+		}
+		if len(keys) == 0 || do == nil {
+			return nil
+		}
+		return do(keys)
+	})
+}
+
+// update runs decide on keys, whose values it neither needs nor gets, and marks.
+func (t *Table[K, V]) update(ctx context.Context, keys []K, marks []string, decide func(*store.Batch[K, V]) error) error {
+	skip := make([]bool, len(keys))
+	for i := range skip {
+		skip[i] = true
+	}
+	return t.store.Update(ctx, store.Query[K]{Keys: keys, SkipValue: skip, Marks: marks}, decide)
+}
+
+// put saves r in s.
+func put[K comparable, V any](s *store.Slot[K, V], r store.Record[K, V]) {
+	r.Key = s.Key
+	s.Record, s.Skipped, s.Change = r, false, store.Changed
+}
+
+func keysOf[K comparable, V any](records []store.Record[K, V]) []K {
+	keys := make([]K, len(records))
+	for i := range records {
+		keys[i] = records[i].Key
+	}
+	return keys
+}
+
+// parked yields the parked keys, of which a store that cannot park has none.
+func (t *Table[K, V]) parked(ctx context.Context) iter.Seq2[store.Parked[K], error] {
+	return func(yield func(store.Parked[K], error) bool) {
+		parker, ok := t.store.(store.Parker[K])
+		if !ok {
+			return
+		}
+		for p, err := range parker.Parked(ctx) {
+			if errors.Is(err, errors.ErrUnsupported) || !yield(p, err) {
+				return
+			}
+		}
+	}
+}
+
+// parkedKeys returns the set of parked keys, whose size a store bounds.
+func (t *Table[K, V]) parkedKeys(ctx context.Context) (map[K]bool, error) {
+	keys := map[K]bool{}
+	for p, err := range t.parked(ctx) {
+		if err != nil {
+			return nil, err
+		}
+		keys[p.Key] = true
+	}
+	return keys, nil
+}

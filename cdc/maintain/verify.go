@@ -1,0 +1,230 @@
+package maintain
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/store"
+)
+
+// VerifyOptions say what [Table.Verify] and [Table.Repair] compare. Source is
+// required.
+type VerifyOptions[K comparable] struct {
+	_ struct{}
+
+	Source Reader[K]
+	// Target reads the table as its users do. Nil reads it through the store.
+	Target Reader[K]
+	// Ignore names source columns that are neither compared nor repaired.
+	Ignore []string
+
+	// Lag and Ends wait out changes in flight. A key that seems to differ is
+	// looked at again after Lag, which must cover the time from a commit to the
+	// log, and after the stream has then reached Ends. Set both unless nothing
+	// writes to the source and the stream has caught up.
+	Lag  time.Duration
+	Ends Ends
+
+	// Found is called with each key that is reported, as soon as that is certain.
+	Found func(Finding[K])
+}
+
+// A Kind says what is the matter with a key. Later releases may add more.
+type Kind uint8
+
+const (
+	// Missing is a row of the source that the table lacks, or has incomplete.
+	Missing Kind = iota + 1
+	// Extra is a row of the table that the source lacks.
+	Extra
+	// Different is a row whose columns differ.
+	Different
+	// Parked is a key that the store has right but the table has refused. It is
+	// reported only without a Target, which would show how the row differs.
+	Parked
+	// Erased is a row of the source whose key is erased. It is no difference.
+	Erased
+	// Busy is a key that changed whenever it was looked at. It is no difference.
+	Busy
+)
+
+// String returns the name of k in lower case.
+func (k Kind) String() string {
+	if k < Missing || k > Busy {
+		return fmt.Sprintf("kind(%d)", uint8(k))
+	}
+	return [...]string{"missing", "extra", "different", "parked", "erased", "busy"}[k-1]
+}
+
+// A Finding is a key that Verify or Repair reports.
+type Finding[K comparable] struct {
+	_ struct{}
+
+	Key  K
+	Kind Kind
+	// Columns names those that differ, if Kind is Different.
+	Columns []string
+	// Repaired says that the table now shows the key as the source has it.
+	Repaired bool
+}
+
+// A VerifyReport sums up the findings.
+type VerifyReport struct {
+	_ struct{}
+
+	// Rows counts the rows of the source.
+	Rows int
+	// Differences counts the keys that differed, and Repaired those of them that
+	// no longer do.
+	Differences, Repaired int
+	// Erased and Busy count the keys that could not be compared.
+	Erased, Busy int
+	// Lacking names the source's columns that the Target does not have. Without
+	// a Target, they make each row Different in which they are not NULL.
+	Lacking []string
+}
+
+// OK reports whether nothing is known to differ any more.
+func (r VerifyReport) OK() bool { return r.Differences == r.Repaired && len(r.Lacking) == 0 }
+
+// Verify compares the table with the source, by value and in the source's
+// columns. It changes nothing.
+func (t *Table[K, V]) Verify(ctx context.Context, opts VerifyOptions[K]) (VerifyReport, error) {
+	return t.check(ctx, opts, false)
+}
+
+// Repair is Verify, but it also makes each key that differs as the source has
+// it. It writes only if the key has had no event since before the source was
+// read, so it never undoes a newer change, and it leaves erased keys.
+//
+// The key keeps its version. Only a row that replaces a marker, or no record at
+// all, gets the lowest version that a replay of the delete cannot beat.
+func (t *Table[K, V]) Repair(ctx context.Context, opts VerifyOptions[K]) (VerifyReport, error) {
+	return t.check(ctx, opts, true)
+}
+
+// pagesPerWait is how many pages of suspects are gathered for one wait.
+const pagesPerWait = 100
+
+// A check is one run of Verify or Repair. It gathers suspects in passes over
+// both tables, and then settles what is true of them.
+type check[K comparable, V any] struct {
+	*Table[K, V]
+	VerifyOptions[K]
+	repairs  bool
+	target   Reader[K] // Target, or the store
+	suspects []K
+	report   VerifyReport
+}
+
+func (t *Table[K, V]) check(ctx context.Context, opts VerifyOptions[K], repairs bool) (VerifyReport, error) {
+	if opts.Source == nil || opts.Lag < 0 {
+		return VerifyReport{}, errors.New("verify needs a Source, and a Lag that is not negative")
+	}
+	if _, err := t.view(ctx); err != nil {
+		return VerifyReport{}, err
+	}
+	c := &check[K, V]{Table: t, VerifyOptions: opts, repairs: repairs, target: opts.Target}
+	if c.target == nil {
+		c.target = storeReader[K, V]{t}
+	}
+	if err := c.compareColumns(); err != nil {
+		return VerifyReport{}, err
+	}
+	err := c.run(ctx)
+	return c.report, err
+}
+
+// compareColumns finds the columns that the target lacks, if both sides know
+// theirs, and leaves them out from then on.
+func (c *check[K, V]) compareColumns() error {
+	source, ok := c.Source.(columnLister)
+	if !ok {
+		return nil
+	}
+	for _, column := range c.Ignore {
+		if !slices.Contains(source.Columns(), column) {
+			return fmt.Errorf("the source has no column %q to ignore; check the name and its case", column)
+		}
+	}
+	if target, ok := c.target.(columnLister); ok {
+		for _, column := range source.Columns() {
+			if !slices.Contains(target.Columns(), column) && !slices.Contains(c.Ignore, column) {
+				c.report.Lacking = append(c.report.Lacking, column)
+			}
+		}
+	}
+	c.Ignore = slices.Concat(c.Ignore, c.report.Lacking)
+	return nil
+}
+
+func (c *check[K, V]) run(ctx context.Context) error {
+	parked, err := c.hidden(ctx)
+	if err != nil {
+		return err
+	}
+	// pass suspects the rows of one side for which differs says so.
+	pass := func(step string, side, other Reader[K], differs func(row, otherRow cdc.Row) bool) error {
+		return pages(c.Table, step, side.Rows(ctx), func(page []store.Record[K, cdc.Row]) error {
+			others, err := other.Lookup(ctx, keysOf(page))
+			if err != nil {
+				return err
+			}
+			for _, r := range page {
+				if differs(r.Value, others[r.Key]) && !parked[r.Key] {
+					c.suspects = append(c.suspects, r.Key)
+				}
+			}
+			if len(c.suspects) < pagesPerWait*c.pageSize {
+				return nil
+			}
+			return c.settle(ctx)
+		})
+	}
+	// Extra rows go first: they may hold a unique value that another row needs.
+	err = pass("reading the table", c.target, c.Source, func(_, source cdc.Row) bool { return source == nil })
+	if err != nil {
+		return err
+	}
+	err = pass("reading the source", c.Source, c.target, func(source, target cdc.Row) bool {
+		c.report.Rows++
+		kind, _ := c.compare(source, target)
+		return kind != 0
+	})
+	if err != nil {
+		return err
+	}
+	for key := range parked {
+		c.suspects = append(c.suspects, key)
+	}
+	return c.settle(ctx)
+}
+
+// hidden returns the keys of which the target reader does not show the truth.
+func (c *check[K, V]) hidden(ctx context.Context) (map[K]bool, error) {
+	if c.Target != nil {
+		return nil, nil
+	}
+	return c.parkedKeys(ctx)
+}
+
+func (c *check[K, V]) found(f Finding[K]) {
+	switch f.Kind {
+	case Erased:
+		c.report.Erased++
+	case Busy:
+		c.report.Busy++
+	default:
+		c.report.Differences++
+	}
+	if f.Repaired {
+		c.report.Repaired++
+	}
+	if c.Found != nil {
+		c.Found(f)
+	}
+}

@@ -1,0 +1,80 @@
+package maintain
+
+import (
+	"context"
+	"errors"
+
+	"github.com/cdcapply/cdcapply/internal/state"
+)
+
+// A view is a table's marks, decoded.
+type view struct {
+	stream    state.Stream
+	floors    state.Floors
+	resync    state.Resync
+	samples   []state.Sample
+	positions []state.Position
+}
+
+// readView decodes whichever of the marks are there.
+func readView(marks map[string]string) (*view, error) {
+	var v view
+	var errs [5]error
+	v.stream, errs[0] = state.ReadMark[state.Stream](marks, state.StreamMark)
+	v.floors, errs[1] = state.ReadMark[state.Floors](marks, state.FloorsMark)
+	v.resync, errs[2] = state.ReadMark[state.Resync](marks, state.ResyncMark)
+	v.samples, errs[3] = state.ReadMark[[]state.Sample](marks, state.SamplesMark)
+	v.positions, errs[4] = state.Positions(marks)
+	if len(v.stream.Epochs) == 0 {
+		v.stream.Epochs = make([]state.Epoch, 1)
+	}
+	return &v, errors.Join(errs[:]...)
+}
+
+// settledView is readView for jobs that need a whole table.
+func settledView(marks map[string]string) (*view, error) {
+	v, err := readView(marks)
+	if err == nil && v.stream.Restoring {
+		err = refuse("a restore or load of this table has not finished; run it again, or wait for it")
+	}
+	return v, err
+}
+
+// view returns the marks of a table that is not being restored.
+func (t *Table[K, V]) view(ctx context.Context) (*view, error) {
+	marks, err := t.store.Marks(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return settledView(marks)
+}
+
+// epoch returns the newest epoch.
+func (v *view) epoch() uint32 { return uint32(len(v.stream.Epochs) - 1) }
+
+// reached returns the epoch of the next message of p.
+func (v *view) reached(p state.Position) uint32 { return v.stream.EpochAt(p.Mark(), p.Next) }
+
+// next returns the offset at which a partition resumes.
+func (v *view) next(partition state.Partition) int64 {
+	for _, p := range v.positions {
+		if p.Partition == partition {
+			return p.Next
+		}
+	}
+	return 0
+}
+
+// behind returns a partition that has not been applied up to its end, if there
+// is one, and how many offsets all of them lack.
+func (v *view) behind(ends []Offset) (first state.Partition, lag int64) {
+	for _, end := range ends {
+		if gap := end.Next - v.next(end.partition()); gap > 0 {
+			if lag == 0 {
+				first = end.partition()
+			}
+			lag += gap
+		}
+	}
+	return first, lag
+}
