@@ -1,0 +1,162 @@
+// Package kafka feeds streams from Kafka topics, as one member of a consumer
+// group. It reads committed records only, resumes from the positions that were
+// saved with the rows, and stops with [ErrDataLoss] if records that it needs
+// may be gone.
+//
+// The caller must guarantee that:
+//
+//  1. All members of a group map the same topics to the same tables.
+//  2. No consumer runs while a table's positions are moved, as by a resync.
+//  3. The client may read and describe the topics and their configs, and may
+//     read the group.
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/cdc/stream"
+	"github.com/cdcapply/cdcapply/store"
+)
+
+// Config holds the settings of a [Consumer]. Brokers, Group and Topics are
+// required.
+type Config struct {
+	_ struct{}
+
+	// Brokers are HOST:PORT addresses to start from.
+	Brokers []string
+	Group   string
+	// Topics says which stream takes each topic. The topics must exist.
+	Topics map[string]*stream.Stream
+	// Options are for TLS, SASL, timeouts and the like. Those that say what is
+	// read, from where, at which isolation, how much at once and when it is
+	// committed are overridden, as are the group's callbacks.
+	Options []kgo.Opt
+
+	// ResumeFromGroup is for a store that does not keep its marks as long as
+	// its rows. The consumer writes first, commits to the group second, and
+	// resumes from the group's offsets, so a crash repeats some messages.
+	// Otherwise the group's offsets are only a copy, for dashboards.
+	ResumeFromGroup bool
+	// AcceptMissingStart allows the first read of a partition whose first
+	// records are gone. The table then lacks the rows that only they held. It
+	// never excuses a loss after that first read.
+	AcceptMissingStart bool
+
+	// Parkers are the stores that can park rows, by a name for messages. Their
+	// rows are retried now and then, since a parent can arrive in another table
+	// or through another member.
+	Parkers map[string]store.Parker[string]
+
+	// BatchSize and BatchBytes limit one transaction; zero means 5,000 messages
+	// and 12 MiB. The consumer never waits to fill a batch. It holds about five
+	// times BatchBytes of messages, whatever the backlog.
+	BatchSize, BatchBytes int
+	// CheckInterval is how often the topics are looked at and parked rows are
+	// retried. Zero means 2 seconds.
+	CheckInterval time.Duration
+	// RetryFor is how long the brokers or a store may keep failing before the
+	// consumer gives up. Zero means for ever. An error of a store is retried if
+	// it is a network error, or has a method Temporary that returns true.
+	RetryFor time.Duration
+
+	// Logger is given no row values. Nil means [slog.Default].
+	Logger *slog.Logger
+	Hooks  Hooks
+}
+
+// Hooks report to metrics. Any may be nil. They must be quick and safe for
+// concurrent use, and must not keep or modify their arguments.
+type Hooks struct {
+	_ struct{}
+
+	// Applied follows each write to one stream. Results index into messages.
+	Applied func(messages []cdc.Message, results []stream.Result, took time.Duration)
+	// Lag is called at each check, with all partitions that this member holds.
+	Lag func([]Lag)
+	// Parked is called after each retry of one of [Config.Parkers].
+	Parked func(name string, rows int)
+	// Retrying is called with each error that the consumer is going to retry.
+	Retrying func(error)
+}
+
+// Lag says how far one partition is behind.
+type Lag struct {
+	_ struct{}
+
+	Topic     string
+	Partition int32
+	// Offsets is the distance from what is applied to the last stable offset.
+	Offsets int64
+}
+
+// A Consumer applies topics to streams. Each call of Run or CatchUp is one
+// member of the group, with connections of its own.
+type Consumer struct {
+	config Config
+	topics []string
+}
+
+// New returns a consumer. It does not connect.
+func New(c Config) (*Consumer, error) {
+	switch {
+	case len(c.Brokers) == 0 || slices.Contains(c.Brokers, ""):
+		return nil, errors.New("a consumer needs Brokers, each as HOST:PORT")
+	case c.Group == "":
+		return nil, errors.New("a consumer needs a Group")
+	case len(c.Topics) == 0:
+		return nil, errors.New("a consumer needs Topics")
+	case c.BatchSize < 0 || c.BatchBytes < 0 || c.CheckInterval < 0 || c.RetryFor < 0:
+		return nil, errors.New("BatchSize, BatchBytes, CheckInterval and RetryFor cannot be negative")
+	}
+	for topic, s := range c.Topics {
+		if topic == "" || s == nil {
+			return nil, fmt.Errorf("topic %q in Topics needs a name and a stream", topic)
+		}
+	}
+	for name, p := range c.Parkers {
+		if p == nil {
+			return nil, fmt.Errorf("%q in Parkers is nil", name)
+		}
+	}
+	c.Brokers, c.Options = slices.Clone(c.Brokers), slices.Clone(c.Options)
+	c.Topics, c.Parkers = maps.Clone(c.Topics), maps.Clone(c.Parkers)
+	c.BatchSize = cmp.Or(c.BatchSize, 5000)
+	c.BatchBytes = cmp.Or(c.BatchBytes, 12<<20)
+	c.CheckInterval = cmp.Or(c.CheckInterval, 2*time.Second)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	return &Consumer{config: c, topics: slices.Sorted(maps.Keys(c.Topics))}, nil
+}
+
+// Run consumes until ctx is done, and then leaves the group and returns nil.
+// It returns an error if it cannot go on: one that wraps [ErrDataLoss], a
+// [*stream.Error], or a lasting error of the brokers or a store.
+func (c *Consumer) Run(ctx context.Context) error {
+	err := c.consume(ctx, false)
+	if ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
+		return nil
+	}
+	return err
+}
+
+// CatchUp is like Run, but returns nil once the group, through any of its
+// members, has applied all that was committed to the topics when it was called.
+// What lies behind an open transaction is not waited for. If rows are still
+// parked then, the error wraps [ErrParked]. If ctx ends first, it wraps the cause.
+func (c *Consumer) CatchUp(ctx context.Context) error {
+	err := c.consume(ctx, true)
+	if ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
+		return fmt.Errorf("stopped before it had caught up: %w", err)
+	}
+	return err
+}

@@ -1,0 +1,147 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/cdcapply/cdcapply/cdc"
+)
+
+// progress is how far this member has applied the partitions that it holds, and
+// copies that to the group.
+type progress struct {
+	committing sync.Mutex // held for a whole commit, so that commits keep their order
+
+	mu     sync.Mutex
+	joined bool
+	held   map[partitionID]*applied
+}
+
+type applied struct {
+	saved, committed savedPosition
+}
+
+// A savedPosition is a position in its stored form. This member never saves an
+// empty checkpoint, so the zero value says that it has saved nothing.
+type savedPosition struct {
+	next       int64
+	checkpoint string
+}
+
+func (p *progress) hold(ids []partitionID) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.joined = true
+	for _, id := range ids {
+		p.held[id] = &applied{}
+	}
+}
+
+// release waits out a commit, which must not speak for a later owner.
+func (p *progress) release(ids []partitionID) {
+	p.committing.Lock()
+	defer p.committing.Unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, id := range ids {
+		delete(p.held, id)
+	}
+}
+
+// note records that the store has the messages.
+func (p *progress) note(messages []cdc.Message) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i := range messages {
+		m := &messages[i]
+		if i+1 < len(messages) && partitionOf(&messages[i+1]) == partitionOf(m) {
+			continue
+		}
+		if a := p.held[partitionOf(m)]; a != nil && m.Offset+1 >= a.saved.next {
+			a.saved = savedPosition{m.Offset + 1, m.Checkpoint}
+		}
+	}
+}
+
+func partitionOf(m *cdc.Message) partitionID { return partitionID{m.Topic, m.Partition} }
+
+// settled says that the member has joined, and has checked and saved the
+// position of each partition that it was given.
+func (p *progress) settled() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, a := range p.held {
+		if a.saved == (savedPosition{}) {
+			return false
+		}
+	}
+	return p.joined
+}
+
+func (p *progress) lags(s survey) []Lag {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var lags []Lag
+	for id, a := range p.held {
+		if a.saved != (savedPosition{}) {
+			lags = append(lags, Lag{Topic: id.topic, Partition: id.number, Offsets: max(0, s[id].stable-a.saved.next)})
+		}
+	}
+	return lags
+}
+
+// commit gives the group what it lacks, with the checkpoints as metadata.
+func (p *progress) commit(ctx context.Context, cl *kgo.Client) (err error) {
+	p.committing.Lock()
+	defer p.committing.Unlock()
+	due := map[partitionID]savedPosition{}
+	offsets := map[string]map[int32]kgo.EpochOffset{}
+	p.mu.Lock()
+	for id, a := range p.held {
+		if a.saved != a.committed {
+			if offsets[id.topic] == nil {
+				offsets[id.topic] = map[int32]kgo.EpochOffset{}
+			}
+			due[id], offsets[id.topic][id.number] = a.saved, kgo.EpochOffset{Epoch: noEpoch, Offset: a.saved.next}
+		}
+	}
+	p.mu.Unlock()
+	if len(due) == 0 {
+		return nil
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, handOverWait)
+	defer cancel()
+	ctx = kgo.PreCommitFnContext(ctx, func(req *kmsg.OffsetCommitRequest) error {
+		for _, t := range req.Topics {
+			for i := range t.Partitions {
+				t.Partitions[i].Metadata = new(due[partitionID{t.Topic, t.Partitions[i].Partition}].checkpoint)
+			}
+		}
+		return nil
+	})
+	cl.CommitOffsetsSync(ctx, offsets, func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse, failure error) {
+		if err = failure; err != nil {
+			return
+		}
+		for _, t := range resp.Topics {
+			for _, answer := range t.Partitions {
+				err = errors.Join(err, kerr.ErrorForCode(answer.ErrorCode))
+			}
+		}
+	})
+	if err != nil {
+		return err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for id, position := range due {
+		p.held[id].committed = position
+	}
+	return nil
+}

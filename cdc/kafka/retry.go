@@ -1,0 +1,93 @@
+package kafka
+
+import (
+	"context"
+	"crypto/tls"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/cdcapply/cdcapply/cdc/stream"
+)
+
+const (
+	firstPause = 50 * time.Millisecond
+	maxPause   = 5 * time.Second
+)
+
+// retry calls try until it succeeds, or fails in a way that will last.
+func (m *member) retry(ctx context.Context, mayRecover func(error) bool, try func() error) error {
+	var since time.Time
+	for pause := firstPause; ; pause = min(2*pause, maxPause) {
+		err := try()
+		switch {
+		case err == nil:
+			return nil
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case !mayRecover(err):
+			return err
+		case since.IsZero():
+			since = time.Now()
+		case m.RetryFor > 0 && time.Since(since) >= m.RetryFor:
+			return fmt.Errorf("gave up after %v: %w", m.RetryFor, err)
+		}
+		m.retrying(err)
+		if err := sleep(ctx, pause/2+rand.N(pause/2)); err != nil {
+			return err
+		}
+	}
+}
+
+func (m *member) retrying(err error) {
+	m.Logger.Warn("will try again", "error", err)
+	if m.Hooks.Retrying != nil {
+		m.Hooks.Retrying(err)
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// passing holds the errors that the protocol calls final, but that joining the
+// group again or a broker's restart cures.
+var passing = []*kerr.Error{
+	kerr.UnknownMemberID, kerr.IllegalGeneration, kerr.RebalanceInProgress, kerr.MemberIDRequired,
+	kerr.FencedMemberEpoch, kerr.StaleMemberEpoch, kerr.UnknownServerError, kerr.BrokerNotAvailable,
+}
+
+// brokerMayRecover is true unless a broker, or its certificate, said no.
+func brokerMayRecover(err error) bool {
+	if refusal, ok := errors.AsType[*kerr.Error](err); ok {
+		return refusal.Retriable || slices.Contains(passing, refusal)
+	}
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	return !untrusted && !errors.Is(err, errNoTopic)
+}
+
+// storeMayRecover is false unless the error is known to pass.
+func storeMayRecover(err error) bool {
+	if _, refused := errors.AsType[*stream.Error](err); refused {
+		return false
+	}
+	var t interface{ Temporary() bool }
+	return (errors.As(err, &t) && t.Temporary()) || lostConnection(err)
+}
+
+func lostConnection(err error) bool {
+	_, network := errors.AsType[*net.OpError](err)
+	return network || errors.Is(err, driver.ErrBadConn) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+}
