@@ -27,8 +27,8 @@ func truncate(at int64) record           { return record{Op: cdc.Truncate, At: a
 func (r record) dated(second int64) record { r.Second = second; return r }
 func (r record) snapshot() record          { r.Snapshot = true; return r }
 
-// log puts each record in a message of partition 0.
-func log(records ...record) (messages []cdc.Message) {
+// inLog puts each record in a message of partition 0.
+func inLog(records ...record) (messages []cdc.Message) {
 	for i, r := range records {
 		messages = append(messages, message(0, int64(i), r))
 	}
@@ -50,33 +50,33 @@ func TestChecks(t *testing.T) {
 		outcomes string
 		stop     string // in the error for the last message
 	}{
-		{name: "a tombstone after its delete", messages: log(write("A", 1), remove("A", 2), tombstone("A")), outcomes: "applied deleted ignored"},
-		{name: "a tombstone after a stale delete", messages: log(write("A", 3), remove("A", 2), write("B", 4), tombstone("A")), outcomes: "applied stale applied ignored"},
-		{name: "a tombstone without its delete", messages: log(write("A", 1), tombstone("A")), outcomes: "applied", stop: "tombstone"},
-		{name: "one delete excuses one tombstone", messages: log(write("A", 3), remove("A", 2), tombstone("A"), tombstone("A")), outcomes: "applied stale ignored", stop: "tombstone"},
-		{name: "a tombstone in log order", order: stream.Log, messages: log(write("A", 1), tombstone("A"), tombstone("A")), outcomes: "applied deleted deleted"},
-		{name: "auto: no position", messages: log(tombstone("B"), write("A", 0), tombstone("A")), outcomes: "ignored applied deleted"},
-		{name: "auto: compacted", messages: compacted(log(write("A", 1), tombstone("A"))...), outcomes: "applied deleted"},
-		{name: "source order needs a position", messages: log(write("A", 1), write("A", 0)), outcomes: "applied", stop: "no full source position"},
+		{name: "a tombstone after its delete", messages: inLog(write("A", 1), remove("A", 2), tombstone("A")), outcomes: "applied deleted ignored"},
+		{name: "a tombstone after a stale delete", messages: inLog(write("A", 3), remove("A", 2), write("B", 4), tombstone("A")), outcomes: "applied stale applied ignored"},
+		{name: "a tombstone without its delete", messages: inLog(write("A", 1), tombstone("A")), outcomes: "applied", stop: "tombstone"},
+		{name: "one delete excuses one tombstone", messages: inLog(write("A", 3), remove("A", 2), tombstone("A"), tombstone("A")), outcomes: "applied stale ignored", stop: "tombstone"},
+		{name: "a tombstone in log order", order: stream.Log, messages: inLog(write("A", 1), tombstone("A"), tombstone("A")), outcomes: "applied deleted deleted"},
+		{name: "auto: no position", messages: inLog(tombstone("B"), write("A", 0), tombstone("A")), outcomes: "ignored applied deleted"},
+		{name: "auto: compacted", messages: compacted(inLog(write("A", 1), tombstone("A"))...), outcomes: "applied deleted"},
+		{name: "source order needs a position", messages: inLog(write("A", 1), write("A", 0)), outcomes: "applied", stop: "no full source position"},
 
-		{name: "a failover", messages: log(write("A", 50).dated(100), write("A", 2).dated(110)), outcomes: "applied", stop: "epoch"},
-		{name: "a failover under a marker", messages: log(remove("A", 50).dated(100), write("A", 2).dated(110)), outcomes: "deleted", stop: "epoch"},
-		{name: "a failover under a truncate", messages: log(truncate(50).dated(100), write("A", 2).dated(110)), outcomes: "truncated", stop: "epoch"},
-		{name: "a failover in log order", order: stream.Log, messages: log(write("A", 50).dated(100), write("A", 2).dated(110)), outcomes: "applied applied"},
-		{name: "a little skew", messages: log(write("A", 50).dated(100), write("A", 2).dated(103)), outcomes: "applied stale"},
-		{name: "a clock that went back, then a re-send", messages: log(write("A", 1).dated(500), write("A", 2).dated(100), write("A", 1).dated(500)), outcomes: "applied applied stale"},
-		{name: "a late change under a truncate", messages: log(write("A", 1).dated(100), truncate(3).dated(300), write("A", 2).dated(200)), outcomes: "applied truncated blocked"},
+		{name: "a failover", messages: inLog(write("A", 50).dated(100), write("A", 2).dated(110)), outcomes: "applied", stop: "epoch"},
+		{name: "a failover under a marker", messages: inLog(remove("A", 50).dated(100), write("A", 2).dated(110)), outcomes: "deleted", stop: "epoch"},
+		{name: "a failover under a truncate", messages: inLog(truncate(50).dated(100), write("A", 2).dated(110)), outcomes: "truncated", stop: "epoch"},
+		{name: "a failover in log order", order: stream.Log, messages: inLog(write("A", 50).dated(100), write("A", 2).dated(110)), outcomes: "applied applied"},
+		{name: "a little skew", messages: inLog(write("A", 50).dated(100), write("A", 2).dated(103)), outcomes: "applied stale"},
+		{name: "a clock that went back, then a re-send", messages: inLog(write("A", 1).dated(500), write("A", 2).dated(100), write("A", 1).dated(500)), outcomes: "applied applied stale"},
+		{name: "a late change under a truncate", messages: inLog(write("A", 1).dated(100), truncate(3).dated(300), write("A", 2).dated(200)), outcomes: "applied truncated blocked"},
 
-		{name: "one snapshot", messages: log(write("A", 1).snapshot(), write("B", 1).snapshot(), write("A", 2)), outcomes: "applied applied applied"},
-		{name: "a snapshot begun again", messages: log(write("A", 1).snapshot(), write("B", 5).snapshot()), outcomes: "applied", stop: "second snapshot"},
-		{name: "a snapshot after an empty one", order: stream.Log, messages: log(write("A", 9).dated(100), write("B", 1).snapshot().dated(101)), outcomes: "applied", stop: "second snapshot"},
+		{name: "one snapshot", messages: inLog(write("A", 1).snapshot(), write("B", 1).snapshot(), write("A", 2)), outcomes: "applied applied applied"},
+		{name: "a snapshot begun again", messages: inLog(write("A", 1).snapshot(), write("B", 5).snapshot()), outcomes: "applied", stop: "second snapshot"},
+		{name: "a snapshot after an empty one", order: stream.Log, messages: inLog(write("A", 9).dated(100), write("B", 1).snapshot().dated(101)), outcomes: "applied", stop: "second snapshot"},
 
 		{name: "one key on two partitions", order: stream.Log, messages: []cdc.Message{message(0, 9, write("A", 1)), message(1, 0, write("A", 2))}, outcomes: "applied", stop: "two partitions"},
 		{name: "the same in source order", messages: []cdc.Message{message(0, 9, write("A", 1)), message(1, 0, write("A", 2))}, outcomes: "applied applied"},
-		{name: "a truncate on one partition", order: stream.Log, messages: log(write("A", 1), truncate(2)), outcomes: "applied truncated"},
+		{name: "a truncate on one partition", order: stream.Log, messages: inLog(write("A", 1), truncate(2)), outcomes: "applied truncated"},
 		{name: "a truncate on one of two", order: stream.Log, messages: []cdc.Message{{Topic: "t", Partition: 1, Offset: -1, Control: true}, message(0, 0, truncate(2))}, stop: "truncate"},
 		{name: "a second partition after a truncate", order: stream.Log, messages: []cdc.Message{message(0, 0, truncate(2)), message(1, 0, write("A", 1))}, outcomes: "truncated", stop: "two partitions"},
-		{name: "another topic in log order", order: stream.Log, messages: append(log(write("A", 1)), cdc.Message{Topic: "u", Value: message(0, 0, write("A", 2)).Value}), outcomes: "applied", stop: `topic "t"`},
+		{name: "another topic in log order", order: stream.Log, messages: append(inLog(write("A", 1)), cdc.Message{Topic: "u", Value: message(0, 0, write("A", 2)).Value}), outcomes: "applied", stop: `topic "t"`},
 		{name: "several changes in a message", order: stream.Log, messages: []cdc.Message{message(0, 0, write("A", 1), remove("A", 2)), message(0, 1)}, outcomes: "applied deleted ignored"},
 
 		{name: "a patch after compaction", messages: compacted(message(0, 0, write("A", 1)), message(0, 2, patch("A", 3))), outcomes: "applied", stop: "compaction"},
@@ -103,7 +103,7 @@ func TestChecks(t *testing.T) {
 }
 
 func TestOrderIsSaved(t *testing.T) {
-	s, messages := memory.New[string, map[string]int](), log(write("A", 5), write("A", 4))
+	s, messages := memory.New[string, map[string]int](), inLog(write("A", 5), write("A", 4))
 	if _, err := feed(t.Context(), config{Store: s, Order: stream.Log}, 1, messages[:1]); err != nil {
 		t.Fatal(err)
 	}
@@ -130,7 +130,7 @@ func TestKeyChangeWithoutPosition(t *testing.T) {
 		want    table
 	}{{first, table{"B": {"n": 0, "body": 1}}}, {append(first, second...), table{"B": nil}}} {
 		s := memory.New[string, map[string]int]()
-		_, err := feed(t.Context(), config{Store: s}, 1, log(c.records...))
+		_, err := feed(t.Context(), config{Store: s}, 1, inLog(c.records...))
 		if got, _ := read(t.Context(), s); err != nil || !cmp.Equal(c.want, got) {
 			t.Errorf("got %v, %v; want %v", got, err, c.want)
 		}

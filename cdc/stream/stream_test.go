@@ -35,7 +35,7 @@ func wantState(t *testing.T, s rowStore, next int64, want table) {
 }
 
 func withBadMessage() []cdc.Message {
-	messages := log(write("A", 1), write("B", 2), write("C", 3))
+	messages := inLog(write("A", 1), write("B", 2), write("C", 3))
 	messages[1].Key, messages[1].Value = []byte("B"), []byte("{")
 	return messages
 }
@@ -117,7 +117,7 @@ func (f *failing) Update(ctx context.Context, q store.Query[string], decide func
 }
 
 func TestResumeAfterACrashAroundATruncate(t *testing.T) {
-	messages := log(write("A", 1), truncate(2), write("B", 3))
+	messages := inLog(write("A", 1), truncate(2), write("B", 3))
 	for n := 2; n <= 4; n++ {
 		s := memory.New[string, map[string]int]()
 		if _, err := feed(t.Context(), config{Store: &failing{s, n}}, 3, messages); !errors.Is(err, errDown) {
