@@ -183,8 +183,8 @@ func TestTruncateOfManyPages(t *testing.T) {
 	if _, err := cdc.NewApplier(s).Apply(t.Context(), append(events, truncate(2))...); err != nil {
 		t.Fatal(err)
 	}
-	for r := range cdc.Rows(t.Context(), s) {
-		t.Fatalf("key %s outlived the truncate", r.Key)
+	for r, err := range cdc.Rows(t.Context(), s) {
+		t.Fatalf("key %s outlived the truncate (%v)", r.Key, err)
 	}
 }
 

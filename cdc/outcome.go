@@ -8,7 +8,7 @@ import (
 )
 
 // An Outcome is what became of one event. Later releases may add more.
-type Outcome uint8
+type Outcome int
 
 const (
 	// Applied is an upsert or a patch that left a whole row.
@@ -47,7 +47,7 @@ var outcomeNames = [...]string{
 // String returns the name of o in lower case.
 func (o Outcome) String() string {
 	if o < Applied || int(o) > len(outcomeNames) {
-		return fmt.Sprintf("outcome(%d)", uint8(o))
+		return fmt.Sprintf("outcome(%d)", int(o))
 	}
 	return outcomeNames[o-1]
 }

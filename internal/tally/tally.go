@@ -3,10 +3,10 @@ package tally
 
 import "sync"
 
-// A Tally counts values. The zero Tally is ready to use.
-type Tally[T ~uint8] struct {
+// A Tally counts values from 0 to 31. The zero Tally is ready to use.
+type Tally[T ~int] struct {
 	mu     sync.Mutex
-	counts [256]int
+	counts [32]int
 }
 
 // Add counts each of the values once.
@@ -14,7 +14,7 @@ func (t *Tally[T]) Add(values []T) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, v := range values {
-		t.counts[uint8(v)]++
+		t.counts[v]++
 	}
 }
 
