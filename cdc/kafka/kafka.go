@@ -76,11 +76,12 @@ type Config struct {
 }
 
 // Hooks report to metrics. Any may be nil. They must be quick and safe for
-// concurrent use, and must not keep or modify their arguments.
+// concurrent use.
 type Hooks struct {
 	_ struct{}
 
-	// Applied follows each write to one stream. Results index into messages.
+	// Applied follows each write to one stream. Results index into messages,
+	// which it must not modify.
 	Applied func(messages []cdc.Message, results []stream.Result, took time.Duration)
 	// Lag is called at each check, with all partitions that this member holds.
 	Lag func([]Lag)
