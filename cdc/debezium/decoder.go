@@ -171,11 +171,11 @@ func (r *reader) emitWrite(letter byte, image jsonscan.Node, schema *connect.Sch
 }
 
 // emitDelete adds a delete. The image of the old row is only good for its key.
-func (r *reader) emitDelete(image jsonscan.Node, schema *connect.Schema) (*cdc.Change[cdc.Row], error) {
+func (r *reader) emitDelete(letter byte, image jsonscan.Node, schema *connect.Schema) (*cdc.Change[cdc.Row], error) {
 	if err := r.needKey(image, schema); err != nil {
 		return nil, err
 	}
-	c, err := r.emit(cdc.Delete, 'd')
+	c, err := r.emit(cdc.Delete, letter)
 	if header, moved := r.header(dbz.NewKeyHeader); moved && err == nil {
 		c.NewKey, c.KeyChange = r.otherKey(header, image, schema)
 	}

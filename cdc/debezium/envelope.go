@@ -48,7 +48,7 @@ func (r *reader) readEnvelope(payload jsonscan.Node, schema *connect.Schema) err
 		}
 		before, err := r.image("before", before)
 		if err == nil {
-			_, err = r.emitDelete(before, schema.Field("before"))
+			_, err = r.emitDelete(letter, before, schema.Field("before"))
 		}
 		return err
 	case 't':
@@ -132,10 +132,8 @@ func (r *reader) image(name string, value jsonscan.Node) (_ jsonscan.Node, err e
 	return value, err
 }
 
-// isNotice takes no message for a notice whose only column is a key column.
+// isNotice takes no message with a key of text for a heartbeat: that is a row.
 func (r *reader) isNotice(payload jsonscan.Node) bool {
-	if payload.Len() == 1 && r.keyObject.Kind() == jsonscan.Absent && len(r.Key) > 0 && payload.Has(r.Key...) {
-		return false
-	}
-	return dbz.IsNotice(payload, r.keyObject)
+	hasTextKey := r.key != "" && r.keyObject.Kind() == jsonscan.Absent
+	return dbz.IsNotice(payload, r.keyObject, r.Key) && (!r.flat || !hasTextKey || payload.Len() > 1)
 }

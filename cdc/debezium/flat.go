@@ -37,7 +37,7 @@ func (r *reader) readFlat(payload jsonscan.Node, schema *connect.Schema) error {
 		_, err := r.emitWrite(letter, payload, schema)
 		return err
 	}
-	c, err := r.emitDelete(payload, schema)
+	c, err := r.emitDelete(letter, payload, schema)
 	if err == nil {
 		// With a position, a tombstone can stand on its own in either order.
 		c.Tombstone = payload.Kind() == jsonscan.Absent && c.Version.IsZero()
@@ -66,7 +66,7 @@ func (r *reader) readAdded(payload jsonscan.Node, rewritten bool) (letter byte) 
 		r.source.ForgetPosition()
 	}
 	for _, h := range r.Message.Headers {
-		if name, ok := strings.CutPrefix(h.Key, r.prefix); ok && !strings.HasPrefix(h.Key, "__debezium.") {
+		if name, ok := strings.CutPrefix(h.Key, r.prefix); ok && !strings.HasPrefix(h.Key, dbz.HeaderPrefix) {
 			add(name, connect.HeaderText(h.Value))
 		}
 	}

@@ -22,6 +22,7 @@ const DefaultPlaceholder = "__debezium_unavailable_value"
 type Placeholder struct {
 	forms             map[string]bool // canonical JSON
 	shortest, longest int
+	starts            [256]bool // the second byte of each form
 }
 
 // NewPlaceholder takes the connector's setting, or "" for the default.
@@ -51,7 +52,7 @@ func NewPlaceholder(setting string) (*Placeholder, error) {
 	}
 	p := &Placeholder{forms: map[string]bool{}, shortest: len(forms[0])}
 	for _, form := range forms {
-		p.forms[form] = true
+		p.forms[form], p.starts[form[1]] = true, true
 		p.shortest, p.longest = min(p.shortest, len(form)), max(p.longest, len(form))
 	}
 	return p, nil
@@ -64,7 +65,10 @@ func (p *Placeholder) Is(value jsonscan.Node) bool {
 	if len(raw) < p.shortest {
 		return false
 	}
-	if value.Kind() == jsonscan.String {
+	if raw[0] == '"' {
+		if !p.starts[raw[1]] && raw[1] != '\\' {
+			return false
+		}
 		const longestEscape = len(`\u0000`)
 		if len(raw) > p.longest*longestEscape {
 			return false
@@ -72,7 +76,7 @@ func (p *Placeholder) Is(value jsonscan.Node) bool {
 		if bytes.IndexByte(raw, '\\') < 0 {
 			return p.forms[string(raw)]
 		}
-	} else if value.Len() > 1 || bytes.Count(raw, []byte(",")) > p.longest {
+	} else if value.Kind() < jsonscan.Array || value.Len() > 1 || bytes.Count(raw, []byte(",")) > p.longest {
 		return false
 	}
 	return p.forms[string(value.AppendCanonical(nil))]

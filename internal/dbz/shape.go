@@ -4,6 +4,7 @@ package dbz
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/cdcapply/cdcapply/internal/jsonscan"
@@ -13,16 +14,17 @@ import (
 const (
 	DefaultPrefix = "__"
 	Deleted       = "__deleted"
-	NewKeyHeader  = "__debezium.newkey"
-	OldKeyHeader  = "__debezium.oldkey"
+	HeaderPrefix  = "__debezium."
+	NewKeyHeader  = HeaderPrefix + "newkey"
+	OldKeyHeader  = HeaderPrefix + "oldkey"
 )
 
 // IsEnvelope reports whether payload has the shape of a change event, rather
 // than that of a row with a column called op.
 func IsEnvelope(payload jsonscan.Node) bool {
 	op, source := payload.Get("op"), payload.Get("source")
-	if op.Kind() != jsonscan.String {
-		return false
+	if op.Kind() != jsonscan.String { // a broken one, if any
+		return source.Kind() == jsonscan.Object && payload.Has("before", "after")
 	}
 	if source.Kind() == jsonscan.Object {
 		return payload.Has("before") || payload.Has("after") || source.Has("connector")
@@ -33,8 +35,8 @@ func IsEnvelope(payload jsonscan.Node) bool {
 // IsNotice reports whether a message is one of those that Debezium sends beside
 // rows: a heartbeat, a transaction boundary, a schema change, a logical message
 // or a notification. Flattening lets them through, so the shapes are strict
-// enough not to match a table's row.
-func IsNotice(payload, key jsonscan.Node) bool {
+// enough not to match a table's row, which has the columns of its key.
+func IsNotice(payload, key jsonscan.Node, keyColumns []string) bool {
 	if payload.Get("source").Kind() == jsonscan.Object {
 		if payload.Has("op") {
 			return string(payload.Get("op").Raw()) == `"m"` && payload.Has("message")
@@ -43,7 +45,8 @@ func IsNotice(payload, key jsonscan.Node) bool {
 	}
 	switch members := payload.Len(); {
 	case members == 1:
-		return payload.Get("ts_ms").Kind() == jsonscan.Number && (key.Kind() == jsonscan.Absent || key.Has("serverName"))
+		keyless := key.Kind() == jsonscan.Absent && !slices.Contains(keyColumns, "ts_ms")
+		return payload.Get("ts_ms").Kind() == jsonscan.Number && (keyless || key.Has("serverName"))
 	case members > 5:
 		return false
 	case payload.Has("status", "id", "event_count", "data_collections"):

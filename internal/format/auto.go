@@ -1,8 +1,10 @@
 package format
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -23,7 +25,9 @@ const (
 	malformed sign = iota
 	notice         // one of Debezium's messages that are not rows
 	tombstone
-	bareNull // a delete if the records are flattened, and a fault if not
+	connectTombstone // one that Kafka Connect wrote
+	foreign          // a change in a format that is not supported, which is no row either
+	bareNull         // a delete if the records are flattened, and a fault if not
 	envelope
 	plainRow
 	marked    // a row with added fields, which may also be columns
@@ -50,24 +54,31 @@ func (d *detector) look(m cdc.Message) sign {
 
 	key, text, _ := d.limits.ScanKey(&s[0], m.Key) // the decoder reports a bad one
 	keySchema, key := connect.Unwrap(key, false)
-	if m.Value == nil {
-		if d.hasHeader(m, false) {
-			return flattened
-		}
+	fromConnect := keySchema.Kind() != jsonscan.Absent || hasOwnHeader(m)
+	added := slices.ContainsFunc(m.Headers, func(h cdc.Header) bool { return dbz.IsAdded(h.Key, d.prefix) })
+	switch {
+	case m.Value != nil:
+	case added:
+		return flattened
+	case fromConnect:
+		return connectTombstone
+	default:
 		return tombstone
 	}
 	value, err := d.limits.Scan(&s[1], "value", m.Value)
 	schema, payload := connect.Unwrap(value, false)
-	fromConnect := schema.Kind() != jsonscan.Absent || keySchema.Kind() != jsonscan.Absent || d.hasHeader(m, true)
+	fromConnect = fromConnect || added || schema.Kind() != jsonscan.Absent
 	switch {
 	case err != nil || (payload.Kind() != jsonscan.Object && payload.Kind() != jsonscan.Null):
 		return malformed
 	case payload.Kind() == jsonscan.Null && !fromConnect:
 		return bareNull
-	case text == "" && dbz.IsNotice(payload, key) && (len(d.limits.Key) == 0 || payload.Len() > 1 || !payload.Has(d.limits.Key...)):
+	case dbz.IsNotice(payload, key, d.limits.Key) && (text == "" || payload.Len() > 1):
 		return notice
 	case dbz.IsEnvelope(payload):
 		return envelope
+	case isForeign(payload):
+		return foreign
 	}
 	for name := range payload.Members() {
 		if dbz.IsAdded(string(name), d.prefix) {
@@ -80,15 +91,17 @@ func (d *detector) look(m cdc.Message) sign {
 	return plainRow
 }
 
-// hasHeader reports whether m has a header that flattening adds, or if orOwn is
-// set, one that Debezium puts on envelopes too.
-func (d *detector) hasHeader(m cdc.Message, orOwn bool) bool {
-	for _, h := range m.Headers {
-		if dbz.IsAdded(h.Key, d.prefix) || (orOwn && strings.HasPrefix(h.Key, "__debezium.")) {
-			return true
-		}
-	}
-	return false
+// hasOwnHeader reports whether m has a header that only Debezium writes.
+func hasOwnHeader(m cdc.Message) bool {
+	return slices.ContainsFunc(m.Headers, func(h cdc.Header) bool { return strings.HasPrefix(h.Key, dbz.HeaderPrefix) })
+}
+
+// isForeign recognises Canal, Maxwell and both versions of wal2json. Taken for
+// rows, their deletes would be stored.
+func isForeign(payload jsonscan.Node) bool {
+	return payload.Has("database", "table", "type", "ts", "data") ||
+		payload.Has("action", "schema", "table") && (payload.Has("columns") || payload.Has("identity")) ||
+		payload.Get("change").Kind() == jsonscan.Array && bytes.HasPrefix(payload.Get("change").AppendCompact(nil), []byte(`[{"kind":`))
 }
 
 // auto decides on the first message that shows a format.
@@ -144,9 +157,11 @@ func (a *auto) Decode(ctx context.Context, dst []cdc.Change[cdc.Row], m cdc.Mess
 		doubt = fmt.Sprintf("the first row looked %v, but this one has the added fields of %v", Plain, Flat)
 	case s == envelope:
 		doubt = fmt.Sprintf("the first row looked %v, but this is an envelope of format %v", Plain, Debezium)
+	case s == foreign && f == Auto:
+		doubt = fmt.Sprintf("the value looks like a change from Canal, Maxwell or wal2json, which are not supported, but may be a %v row", Plain)
 	case f == Auto: // a tombstone, a notice or a fault, which are alike in every format
 		return a.decoders[Debezium].Decode(ctx, dst, m)
-	case s == flattened || s == notice || a.typed:
+	case s == flattened || s == connectTombstone || s == notice || a.typed:
 		return a.decoders[Flat].Decode(ctx, dst, m)
 	default:
 		return a.decoders[Plain].Decode(ctx, dst, m)

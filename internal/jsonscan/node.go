@@ -154,6 +154,22 @@ func (n Node) AppendCanonical(dst []byte) []byte {
 	}
 }
 
+// IsCanonical reports whether it is plain to see that [Node.AppendCanonical]
+// would change nothing, as it is for most keys.
+func (n Node) IsCanonical() bool {
+	if n.Kind() != Object || n.s.spaced || bytes.IndexByte(n.Raw(), '\\') >= 0 {
+		return false
+	}
+	var previous []byte
+	for name, value := range n.Members() {
+		if value.Kind() >= Array || bytes.Compare(previous, name) > 0 {
+			return false
+		}
+		previous = name
+	}
+	return true
+}
+
 func (n Node) appendCanonicalArray(dst []byte) []byte {
 	dst = append(dst, '[')
 	for element := range n.Elements() {

@@ -8,9 +8,11 @@ package jsonscan
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
+	"math/bits"
 )
 
 const (
@@ -29,8 +31,8 @@ var ErrTooDeep = errors.New("JSON is nested too deeply")
 // A Scanner scans one text after another and reuses its memory, so a [Node] is
 // valid only until the next scan. The zero Scanner is ready for use.
 type Scanner struct {
-	// Skip, if set, is asked about each member of the outermost object, with
-	// the text from its value on. It returns the length of that value if it is
+	// Skip, if set, is asked about each object in the outermost one, with
+	// the text from there on. It returns the length of that value if it is
 	// known to be valid, and otherwise 0. A skipped value has no members.
 	Skip func(name, rest []byte) int
 
@@ -92,24 +94,33 @@ func (s *Scanner) fail(i int, why string) int {
 }
 
 // at returns 0, which is valid nowhere, beyond the end.
-func (s *Scanner) at(i int) byte {
-	if uint(i) < uint(len(s.data)) {
-		return s.data[i]
+func at(data []byte, i int) byte {
+	if uint(i) < uint(len(data)) {
+		return data[i]
 	}
 	return 0
 }
 
-func (s *Scanner) space(i int) int {
-	for ; i < len(s.data) && isSpace[s.data[i]]; i++ {
+// next returns the first byte from i on that is not spacing, and its index.
+func (s *Scanner) next(data []byte, i int) (byte, int) {
+	for ; uint(i) < uint(len(data)); i++ {
+		if c := data[i]; c > ' ' || !isSpace[c] {
+			return c, i
+		}
 		s.spaced = true
 	}
+	return 0, i
+}
+
+func (s *Scanner) space(i int) int {
+	_, i = s.next(s.data, i)
 	return i
 }
 
 var isSpace = [256]bool{' ': true, '\t': true, '\n': true, '\r': true}
 
 func (s *Scanner) value(i, depth int) int {
-	switch c := s.at(i); c {
+	switch c := at(s.data, i); c {
 	case '"':
 		end, _ := s.text(i)
 		return end
@@ -140,40 +151,46 @@ func (s *Scanner) word(i int, word string) int {
 }
 
 func (s *Scanner) number(i int) int {
-	if s.at(i) == '-' {
+	data := s.data
+	if at(data, i) == '-' {
 		i++
 	}
-	if s.at(i) == '0' {
-		i++
-	} else if i = s.digits(i, "want a value"); i < 0 {
-		return -1
+	end := i + 1
+	if at(data, i) != '0' {
+		end = digitsEnd(data, i)
 	}
-	if s.at(i) == '.' {
-		i = s.digits(i+1, "want a digit")
+	if end > i && at(data, end) == '.' {
+		i = end + 1
+		end = digitsEnd(data, i)
 	}
-	if s.at(i)|0x20 == 'e' {
-		if c := s.at(i + 1); c == '+' || c == '-' {
+	if end > i && at(data, end)|0x20 == 'e' {
+		if i = end + 1; at(data, i) == '+' || at(data, i) == '-' {
 			i++
 		}
-		i = s.digits(i+1, "want a digit")
+		end = digitsEnd(data, i)
 	}
-	return i
+	if end == i {
+		return s.fail(i, "want a value, or the rest of a number")
+	}
+	return end
 }
 
-func (s *Scanner) digits(start int, otherwise string) int {
-	data, i := s.data, start
+func digitsEnd(data []byte, i int) int {
+	for ; i+8 <= len(data); i += 8 {
+		w := binary.LittleEndian.Uint64(data[i:]) ^ ones*'0' // digits become 0 to 9
+		if others := (w + ones*(0x80-10) | w) & tops; others != 0 {
+			return i + bits.TrailingZeros64(others)/8
+		}
+	}
 	for i < len(data) && data[i]-'0' <= 9 {
 		i++
-	}
-	if i == start {
-		return s.fail(i, otherwise)
 	}
 	return i
 }
 
 // array indexes nothing, so that a long one costs no memory.
 func (s *Scanner) array(i, depth int) int {
-	if i = s.space(i + 1); s.at(i) == ']' {
+	if i = s.space(i + 1); at(s.data, i) == ']' {
 		return i + 1
 	}
 	for nodes := len(s.nodes); ; i = s.space(i + 1) {
@@ -181,34 +198,34 @@ func (s *Scanner) array(i, depth int) int {
 			return -1
 		}
 		s.nodes = s.nodes[:nodes]
-		if i = s.space(i); s.at(i) == ']' {
+		if i = s.space(i); at(s.data, i) == ']' {
 			return i + 1
-		} else if s.at(i) != ',' {
+		} else if at(s.data, i) != ',' {
 			return s.fail(i, "want a comma or ]")
 		}
 	}
 }
 
 func (s *Scanner) object(i, depth int) int {
-	if i = s.space(i + 1); s.at(i) == '}' {
+	data, first := s.data, len(s.nodes)
+	c, i := s.next(data, i+1)
+	if c == '}' {
 		return i + 1
 	}
 	var seen [4]uint64 // a bit for the hash of each name
-	first := len(s.nodes)
-	for count := 1; ; count, i = count+1, s.space(i+1) {
-		if s.at(i) != '"' {
-			return s.fail(i, "want a member name")
+	for count := 1; c == '"'; count++ {
+		// Most strings are plain to their end, and need no call of s.text.
+		start, end, escaped := i+1, plainEnd(data, i+1)+1, false
+		if at(data, end-1) != '"' {
+			if end, escaped = s.text(i); end < 0 {
+				return -1
+			}
 		}
-		end, escaped := s.text(i)
-		if end < 0 {
-			return -1
-		}
-		name := s.data[i+1 : end-1]
-		n := node{name: int32(i + 1), nameEnd: int32(end - 1)}
+		name, nameEnd := data[start:end-1], end-1
 		if escaped {
 			from := len(s.names)
-			s.names = AppendText(s.names, s.data[i:end])
-			name, n.name, n.nameEnd = s.names[from:], ^int32(from), int32(len(s.names))
+			s.names = AppendText(s.names, data[i:end])
+			name, start, nameEnd = s.names[from:], ^from, len(s.names)
 		}
 		h := hash(name)
 		if seen[h>>6]&(1<<(h&63)) != 0 && count <= fewMembers && s.holds(first, name) {
@@ -216,27 +233,37 @@ func (s *Scanner) object(i, depth int) int {
 		}
 		seen[h>>6] |= 1 << (h & 63)
 
-		if i = s.space(end); s.at(i) != ':' {
+		if c, i = s.next(data, end); c != ':' {
 			return s.fail(i, "want a colon")
 		}
-		i = s.space(i + 1)
-		n.start = int32(i)
+		c, i = s.next(data, i+1)
 		self := len(s.nodes)
-		s.nodes = append(s.nodes, n)
-		known := 0
-		if depth == 1 && s.Skip != nil {
-			known = s.Skip(name, s.data[i:])
+		s.nodes = append(s.nodes, node{})
+		switch end = 0; {
+		case c == '"':
+			if end = plainEnd(data, i+1) + 1; at(data, end-1) != '"' {
+				end, _ = s.text(i)
+			}
+		case c-'0' <= 9:
+			end = s.number(i)
+		case c == '{' && depth == 1 && s.Skip != nil:
+			if known := s.Skip(name, data[i:]); known > 0 {
+				end = i + known
+			}
 		}
-		if known > 0 {
-			i += known
-		} else if i = s.value(i, depth); i < 0 {
+		if end == 0 {
+			end = s.value(i, depth)
+		}
+		if end < 0 {
 			return -1
 		}
-		s.nodes[self].end, s.nodes[self].next = int32(i), int32(len(s.nodes))
+		n := &s.nodes[self]
+		n.name, n.nameEnd, n.start, n.end, n.next = int32(start), int32(nameEnd), int32(i), int32(end), int32(len(s.nodes))
 
-		switch i = s.space(i); {
-		case s.at(i) == ',':
-		case s.at(i) != '}':
+		switch c, i = s.next(data, end); {
+		case c == ',':
+			c, i = s.next(data, i+1)
+		case c != '}':
 			return s.fail(i, "want a comma or }")
 		case count > fewMembers && s.repeats(first):
 			return s.fail(i, "a member name is repeated")
@@ -244,6 +271,7 @@ func (s *Scanner) object(i, depth int) int {
 			return i + 1
 		}
 	}
+	return s.fail(i, "want a member name")
 }
 
 func hash(name []byte) uint8 {
@@ -251,7 +279,7 @@ func hash(name []byte) uint8 {
 	if n == 0 {
 		return 0
 	}
-	return uint8(n)*29 + name[0]*7 + name[n/2]*3 + name[n-1]
+	return uint8(n)*29 + name[0]*7 + name[n*3/4]*3 + name[n-1]
 }
 
 func (s *Scanner) name(i int) []byte {

@@ -20,15 +20,12 @@ const (
 func (s *Scanner) text(i int) (end int, escaped bool) {
 	data := s.data
 	for i++; ; {
-		for ; i+8 <= len(data); i += 8 {
-			if m := special(binary.LittleEndian.Uint64(data[i:])); m != 0 {
-				i += bits.TrailingZeros64(m) / 8
-				break
-			}
-		}
-		switch c := s.at(i); {
+		i = plainEnd(data, i)
+		switch c := at(data, i); {
 		case c == '"':
 			return i + 1, escaped
+		case c == '\\' && at(data, i+1) == '"':
+			i, escaped = i+2, true
 		case c == '\\':
 			_, size := unescape(data[i:])
 			if size == 0 {
@@ -49,20 +46,26 @@ func (s *Scanner) text(i int) (end int, escaped bool) {
 	}
 }
 
-// special looks at eight bytes at once. The lowest bit that it sets is in the
-// first byte that is a quote, a backslash, a control character or not ASCII.
-func special(w uint64) uint64 {
-	const ones, tops = 0x0101010101010101, 0x8080808080808080
-	return (((w ^ ones*'"') - ones) | ((w ^ ones*'\\') - ones) | (w - ones*' ') | w) & tops
+// These serve to look at eight bytes at once.
+const ones, tops = 0x0101010101010101, 0x8080808080808080
+
+// plainEnd goes to the first quote, backslash, control character or byte that
+// is not ASCII. Within the last eight bytes of data it may stop earlier.
+func plainEnd(data []byte, i int) int {
+	for ; i+8 <= len(data); i += 8 {
+		w := binary.LittleEndian.Uint64(data[i:])
+		// With one bit flipped, the quote comes right after the control characters.
+		if m := (((w ^ ones*2) - ones*0x21) | ((w ^ ones*'\\') - ones) | w) & tops; m != 0 {
+			return i + bits.TrailingZeros64(m)>>3
+		}
+	}
+	return i
 }
 
 // unescape reads the escape that b starts with. The size is 0 if it is invalid.
 func unescape(b []byte) (r rune, size int) {
 	if len(b) < 2 {
 		return 0, 0
-	}
-	if b[1] == '"' {
-		return '"', 2
 	}
 	if i := strings.IndexByte(escapes, b[1]); i >= 0 {
 		return rune(characters[i]), 2
@@ -93,16 +96,18 @@ func codeUnit(b []byte) rune {
 
 // AppendText appends the text of quoted, a JSON string that has been scanned.
 func AppendText(dst, quoted []byte) []byte {
-	rest := quoted[1 : len(quoted)-1]
-	for {
-		i := bytes.IndexByte(rest, '\\')
-		if i < 0 {
-			return append(dst, rest...)
+	for i := 1; i < len(quoted)-1; {
+		switch c := quoted[i]; {
+		case c != '\\':
+			dst, i = append(dst, c), i+1
+		case quoted[i+1] == '"':
+			dst, i = append(dst, '"'), i+2
+		default:
+			r, size := unescape(quoted[i:])
+			dst, i = utf8.AppendRune(dst, r), i+max(size, 1)
 		}
-		r, size := unescape(rest[i:])
-		dst = utf8.AppendRune(append(dst, rest[:i]...), r)
-		rest = rest[i+max(size, 1):]
 	}
+	return dst
 }
 
 // Text returns the text of quoted, a JSON string that has been scanned. It

@@ -55,7 +55,11 @@ func FromText(raw []byte) (string, error) {
 // FromObject is [Canonical] for an object that has been scanned.
 func FromObject(object jsonscan.Node) (string, error) {
 	for _, value := range object.Members() {
-		if value.Kind() != jsonscan.Null {
+		switch {
+		case value.Kind() == jsonscan.Null:
+		case object.IsCanonical():
+			return string(object.Raw()), nil
+		default:
 			return string(object.AppendCanonical(make([]byte, 0, len(object.Raw())))), nil
 		}
 	}

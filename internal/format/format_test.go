@@ -1,0 +1,106 @@
+package format_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/cdc/debezium"
+	"github.com/cdcapply/cdcapply/internal/format"
+)
+
+func message(value string, headers ...cdc.Header) cdc.Message {
+	return cdc.Message{Key: []byte(`{"id":1}`), Value: []byte(value), Headers: headers}
+}
+
+var (
+	plain       = message(`{"id":1,"op":"d","__v":0}`)
+	envelope    = message(`{"op":"c","after":{"id":1},"source":{}}`)
+	marked      = message(`{"id":1,"__deleted":"true"}`)
+	placeholder = message(`{"id":1,"body":["__debezium_unavailable_value"]}`)
+	null        = message(`null`)
+	tombstone   = cdc.Message{Key: []byte(`{"id":1}`)}
+	heartbeat   = cdc.Message{Key: []byte(`{"serverName":"a"}`), Value: []byte(`{"ts_ms":1}`)}
+	maxwell     = message(`{"database":"d","table":"t","type":"delete","ts":1,"data":{"id":1}}`)
+	ownHeader   = cdc.Header{Key: "__debezium.context.taskId", Value: []byte("0")}
+)
+
+func TestDetect(t *testing.T) {
+	for want, messages := range map[format.Format][]cdc.Message{
+		format.Auto:     {null, tombstone, heartbeat, maxwell, message(``), message(`{`), message(`[]`)},
+		format.Debezium: {envelope, message(`{"schema":null,"payload":{"op":"t","source":{"connector":"mysql"}}}`), message(`{"before":null,"after":{},"source":{}}`)},
+		format.Flat:     {marked, placeholder, message(`{"id":1}`, ownHeader), message(`null`, cdc.Header{Key: "__op"}), message(`{"__source_ts_ms":1}`), message(`{"schema":{"type":"struct"},"payload":null}`)},
+		format.Plain:    {plain, message(`{"ts_ms":1}`), message(`{"schema":"a","payload":{}}`), message(`{"id":1}`, cdc.Header{Key: "__TypeId__"})},
+	} {
+		for _, m := range messages {
+			if got := format.Detect(m); got != want {
+				t.Errorf("%s is %v, want %v", m.Value, got, want)
+			}
+		}
+	}
+}
+
+func TestAuto(t *testing.T) {
+	for _, test := range []struct {
+		name     string
+		messages []cdc.Message
+		want     string
+	}{
+		{"envelopes", []cdc.Message{heartbeat, tombstone, envelope, null, plain, tombstone}, "delete upsert refused refused delete"},
+		{"flattened", []cdc.Message{marked, plain, null, envelope}, "delete upsert delete refused"},
+		{"plain", []cdc.Message{plain, heartbeat, tombstone, message(``)}, "upsert delete refused"},
+		{"a placeholder after a plain row", []cdc.Message{plain, placeholder}, "upsert patch"},
+		{"null after a plain row", []cdc.Message{plain, null, message(`null`, ownHeader)}, "upsert refused delete"},
+		{"other formats after a plain row", []cdc.Message{plain, marked, envelope}, "upsert refused refused"},
+		{"a fault decides nothing", []cdc.Message{null, maxwell, message(`{`), envelope}, "refused refused refused upsert"},
+	} {
+		d, err := format.New(format.Auto, debezium.Config[cdc.Row]{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		var got []string
+		for _, m := range test.messages {
+			changes, err := d.Decode(t.Context(), nil, m)
+			if errors.Is(err, cdc.ErrInvalidEvent) {
+				got = append(got, "refused")
+			}
+			for _, c := range changes {
+				got = append(got, c.Op.String())
+			}
+		}
+		if strings.Join(got, " ") != test.want {
+			t.Errorf("%s: got %v, want %s", test.name, got, test.want)
+		}
+	}
+}
+
+func TestAutoKeepsTheSettings(t *testing.T) {
+	c := debezium.Config[cdc.Row]{Placeholder: "gone", Types: map[string]debezium.Type{"day": "date"}}
+	d, err := format.New(format.Auto, c)
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, err := d.Decode(t.Context(), nil, message(`{"day":0}`))
+	if err != nil || string(got[0].Data["day"]) != `"1970-01-01"` {
+		t.Errorf("a named type: got %v, %v", got, err)
+	}
+	if got, err = d.Decode(t.Context(), nil, message(`{"a":"gone"}`)); err != nil || got[0].Op != cdc.Patch {
+		t.Errorf("a named placeholder: got %v, %v", got, err)
+	}
+	if _, err := format.New(format.Plain, c); err == nil {
+		t.Error("format plain accepted settings that it cannot use")
+	}
+}
+
+func TestText(t *testing.T) {
+	var f format.Format
+	for _, name := range []string{"plain", "debezium", "debezium-flat", "auto"} {
+		if err := f.UnmarshalText([]byte(name)); err != nil || f.String() != name {
+			t.Errorf("%s: got %v, %v", name, f, err)
+		}
+	}
+	if f.UnmarshalText([]byte("avro")) == nil {
+		t.Error("avro was accepted")
+	}
+}
