@@ -8,6 +8,7 @@ import (
 	"context"
 	"iter"
 	"maps"
+	"slices"
 	"sync"
 
 	"github.com/cdcapply/cdcapply/store"
@@ -27,15 +28,16 @@ type Store[K comparable, V any] struct {
 type record[V any] struct {
 	version version.Version
 	state   store.State
-	slot    int32 // during an update, 1 + the index of the key's slot; else 0
+	slot    int32 // during an update, the key's last place in the query
 	extra   []byte
 	value   V
 }
 
-// work is the memory of an update, kept for the next one.
+// work is the memory of an update, kept for the next one. Each slice has an
+// element for each key of the query.
 type work[K comparable, V any] struct {
 	slots   []store.Slot[K, V]
-	records []*record[V] // of each slot
+	records []*record[V]
 	byKey   []*store.Slot[K, V]
 }
 
@@ -79,23 +81,26 @@ func (m *Store[K, V]) Update(ctx context.Context, q store.Query[K], decide func(
 
 // load returns a slot for each key. An absent key gets an empty record for the
 // time of the update, so that each key costs one map lookup.
+//
+// The time goes to cache misses. They overlap in short loops, hence three.
 func (m *Store[K, V]) load(keys []K) []*store.Slot[K, V] {
 	w := &m.work
-	if cap(w.slots) < len(keys) {
-		w.slots = make([]store.Slot[K, V], 0, len(keys)) // must not move while pointed at
-	}
 	for _, key := range keys {
 		r := m.records[key]
 		if r == nil {
 			r = new(record[V])
 			m.records[key] = r
 		}
-		if r.slot == 0 {
-			w.slots = append(w.slots, store.Slot[K, V]{Record: export(key, r)})
-			w.records = append(w.records, r)
-			r.slot = int32(len(w.slots))
-		}
-		w.byKey = append(w.byKey, &w.slots[r.slot-1])
+		w.records = append(w.records, r)
+	}
+	for i, r := range w.records {
+		r.slot = int32(i)
+	}
+	w.slots = slices.Grow(w.slots, len(keys))[:len(keys)]
+	for i, r := range w.records {
+		s := &w.slots[r.slot]
+		s.Key, s.Version, s.State, s.Value, s.Extra = keys[i], r.version, r.state, r.value, r.extra
+		w.byKey = append(w.byKey, s)
 	}
 	return w.byKey
 }
@@ -105,7 +110,9 @@ func (m *Store[K, V]) finish(save bool) {
 	w := &m.work
 	for i, r := range w.records {
 		s := &w.slots[i]
-		r.slot = 0
+		if s != w.byKey[i] {
+			continue // the key stands again, later in the query
+		}
 		if save && s.Change == store.Changed {
 			r.version, r.state, r.value = s.Version, s.State, s.Value
 		}
