@@ -21,9 +21,11 @@ func merge[K comparable, V any](s *store.Slot[K, V], e *Event[K, V], columns Col
 	if err != nil {
 		return 0, err
 	}
-	base, err := state.ReadBase(&s.Record)
-	if err != nil {
-		return 0, err
+	var base state.Base
+	if age <= 0 { // else e is newer than the base too
+		if base, err = state.ReadBase(&s.Record); err != nil {
+			return 0, err
+		}
 	}
 	deletes := e.Op == Delete
 	var none V
