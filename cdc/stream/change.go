@@ -33,9 +33,9 @@ func (w *writer[V]) applyChange(at place, s *store.Slot[string, V], c *cdc.Chang
 
 	// What the table's first rows already hold changes nothing, so it is safe.
 	var outcome cdc.Outcome
-	if w.covered.Covers(e.Version) {
+	if w.floors.Snapshot.Covers(e.Version) {
 		outcome, err = w.tx.Apply(s, &e)
-	} else if err = checkBefore(at, c, seen); err == nil {
+	} else if err = w.check(at, s, c, e.Version, &seen); err == nil {
 		outcome, err = w.merge(at, s, c, &e, seen)
 	}
 	if err != nil {
@@ -44,15 +44,8 @@ func (w *writer[V]) applyChange(at place, s *store.Slot[string, V], c *cdc.Chang
 	at.noteChange(c.Version, milliseconds(c), c.Snapshot)
 	if s == nil {
 		at.epoch.TruncatedAt = max(at.epoch.TruncatedAt, milliseconds(c))
-		return outcome, nil
-	}
-
-	if !e.Version.Less(s.Version) {
-		seen.Time = max(seen.Time, milliseconds(c))
-	} else if outcome != cdc.Erased && e.Version.Epoch() == s.Version.Epoch() {
-		if err := checkRestart(at, milliseconds(c), seen, w.ClockSkew); err != nil {
-			return 0, err
-		}
+		w.floors, err = state.ReadMark[state.Floors](w.tx.Marks, state.FloorsMark)
+		return outcome, err
 	}
 	return outcome, saveSeen(at, s, seen, c.Op == cdc.Delete)
 }

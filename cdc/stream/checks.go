@@ -28,8 +28,9 @@ func (w *writer[V]) redundantTombstone(at place, s *store.Slot[string, V], seen 
 		"use log order, in a new epoch (resync) if the table has rows")
 }
 
-// checkBefore finds what makes a change unsafe whatever the rule says of it.
-func checkBefore[V any](at place, c *cdc.Change[V], seen state.Seen) error {
+// check finds what makes change c, at version v, unsafe whatever the rule says
+// of it. It notes in the epoch and in seen what later checks go by.
+func (w *writer[V]) check(at place, s *store.Slot[string, V], c *cdc.Change[V], v version.Version, seen *state.Seen) error {
 	switch {
 	case c.Snapshot && at.isSecondSnapshot(c.Version, milliseconds(c)):
 		return unsafe("this row belongs to a second snapshot, which sends no deletes for the rows that vanished since the first",
@@ -37,14 +38,17 @@ func checkBefore[V any](at place, c *cdc.Change[V], seen state.Seen) error {
 	case c.Op == cdc.Truncate && at.epoch.Order == state.LogOrder && len(at.epoch.Partitions) > 1:
 		return unsafe("a truncate goes to one partition, and in log order it has no order with the others",
 			"use source order or a single partition, or "+cureResnapshot)
-	case c.Op == cdc.Patch && at.mayHaveMissed(seen):
+	case c.Op == cdc.Patch && at.mayHaveMissed(*seen):
 		return unsafe(fmt.Sprintf("the change leaves out columns %q, and compaction removed records that were never read and may have set them", c.Unavailable),
 			"have the source send whole rows (REPLICA IDENTITY FULL), then "+cureResnapshot)
 	}
 	if c.Snapshot && at.epoch.Snapshot.IsZero() {
 		at.epoch.Snapshot = c.Version.WithTie(0)
 	}
-	return nil
+	if s == nil || s.State == store.Erased {
+		return nil
+	}
+	return w.checkRestart(at, s.Version, v, milliseconds(c), seen)
 }
 
 // isSecondSnapshot judges a snapshot row. All rows of one snapshot share a
@@ -65,16 +69,39 @@ func (at place) mayHaveMissed(seen state.Seen) bool {
 	return gap > 0 && at.Offset >= gap && !at.isAtOrBefore(seen) && (!seen.Valid || seen.Offset < gap)
 }
 
-// checkRestart judges a change that is older than its key. A re-send has the
-// time of the original, so a clearly later time means that positions went
-// down. Times are compared key by key: across keys they go back all the time.
-func checkRestart(at place, changed int64, seen state.Seen, skew time.Duration) error {
-	latest := max(seen.Time, at.epoch.TruncatedAt)
-	if at.epoch.Order != state.SourceOrder || latest == 0 || changed <= latest+skew.Milliseconds() || at.isAtOrBefore(seen) {
+// checkRestart compares a change, at version v, with the one that its key
+// holds. If the log has the lower of the two last, that is a re-send, which
+// keeps its original time; a clearly later time means that positions went down.
+// Times are compared key by key: across keys they go back all the time.
+func (w *writer[V]) checkRestart(at place, held, v version.Version, changed int64, seen *state.Seen) error {
+	// In source order a version's tie is its offset.
+	sameLog := seen.Valid && seen.Partition == at.Partition
+	earlierInLog := sameLog && uint64(at.Offset) < held.Tie()
+	latest := seen.Time
+	if !w.floors.Truncated.Less(held) && v.Less(w.floors.Truncated) {
+		held, earlierInLog, latest = w.floors.Truncated, false, max(latest, at.epoch.TruncatedAt)
+	} else if latest != 0 {
+		// What the truncate blocked never reached the key's own time.
+		latest = max(latest, at.epoch.TruncatedAt)
+	}
+	older := v.Less(held)
+	if !older || earlierInLog {
+		seen.Time = max(seen.Time, changed)
+	}
+
+	var later int64 // how much later the lower change was made
+	switch {
+	case at.epoch.Order != state.SourceOrder || v.Epoch() != held.Epoch() || changed == 0 || latest == 0:
+	case older && !earlierInLog:
+		later = changed - latest
+	case !older && earlierInLog: // a file out of order
+		later = latest - changed
+	}
+	if later <= w.ClockSkew.Milliseconds() {
 		return nil
 	}
-	return unsafe(fmt.Sprintf("the change has a lower position than its key but was made %v later, so the source's positions have started again, as after a failover or a restore",
-		time.Duration(changed-latest)*time.Millisecond), "start a new epoch (resync) at this message, or use log order")
+	return unsafe(fmt.Sprintf("of two changes to this key, the one with the lower position was made %v later, so the source's positions have started again, as after a failover or a restore",
+		time.Duration(later)*time.Millisecond), "start a new epoch (resync) where they did, or use log order")
 }
 
 func explainIncomparable(at place, err error) error {

@@ -20,7 +20,7 @@ type writer[V any] struct {
 	move bool     // save the positions
 
 	stream  state.Stream
-	covered state.Floor // what the rows that the table started from hold
+	floors  state.Floors
 	results []Result
 
 	scheme   version.Scheme // known to be that of schemeOf
@@ -121,11 +121,9 @@ func (w *writer[V]) readMarks(partitions []state.Partition) (cursors map[state.P
 	if w.stream.Restoring {
 		return nil, errRestoring
 	}
-	floors, err := state.ReadMark[state.Floors](w.tx.Marks, state.FloorsMark)
-	if err != nil {
+	if w.floors, err = state.ReadMark[state.Floors](w.tx.Marks, state.FloorsMark); err != nil {
 		return nil, err
 	}
-	w.covered = floors.Snapshot
 	if len(w.stream.Epochs) == 0 {
 		w.stream.Epochs = []state.Epoch{{}}
 	}
@@ -158,7 +156,7 @@ func (w *writer[V]) enter(at *place, feedsTable bool) {
 	if at.epochNumber > c.Epoch {
 		c.Position = state.Position{Partition: c.Partition, Epoch: at.epochNumber, Next: c.Next, Checkpoint: c.Checkpoint, Gap: c.Gap}
 	}
-	if at.Compacted && at.Offset > c.Next && !w.covered.Covers(version.Kafka(at.Partition, at.Offset-1).WithEpoch(at.epochNumber)) {
+	if at.Compacted && at.Offset > c.Next && !w.floors.Snapshot.Covers(version.Kafka(at.Partition, at.Offset-1).WithEpoch(at.epochNumber)) {
 		c.Gap = at.Offset
 	}
 	if feedsTable && !slices.Contains(at.epoch.Partitions, c.Partition) {
