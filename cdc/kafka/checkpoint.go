@@ -26,7 +26,7 @@ type checkpoint struct {
 
 const noEpoch = -1
 
-func (c checkpoint) String() string {
+func (c checkpoint) encode() string {
 	text, _ := json.Marshal(c) // numbers and a string cannot fail
 	return string(text)
 }

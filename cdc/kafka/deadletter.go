@@ -10,7 +10,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -188,7 +187,7 @@ func (d *DeadLetters) records(ctx context.Context, s survey) iter.Seq2[*kgo.Reco
 			for log, from := s[id], s[id].start; from < log.stable; {
 				records, next, err := peek(ctx, d.client, id, log, from, true)
 				if err == nil && next == from {
-					err = sleep(ctx, 100*time.Millisecond) // a new leader is catching up
+					err = fmt.Errorf("%v: the broker sent nothing from offset %d; try again", id, from)
 				}
 				if err != nil {
 					yield(nil, err)

@@ -172,11 +172,16 @@ func (m *member) register(ctx context.Context, s survey) error {
 	return nil
 }
 
+// savedPositions falls back on the store where the group has no offset, because
+// Kafka forgets those of a deleted topic and of a group that was long empty.
 func (m *member) savedPositions(ctx context.Context) (map[partitionID]savedPosition, error) {
-	if m.ResumeFromGroup {
-		return m.groupPositions(ctx)
+	saved, err := m.storedPositions(ctx)
+	if err != nil || !m.ResumeFromGroup {
+		return saved, err
 	}
-	return m.storedPositions(ctx)
+	committed, err := m.groupPositions(ctx)
+	maps.Copy(saved, committed)
+	return saved, err
 }
 
 func (m *member) storedPositions(ctx context.Context) (map[partitionID]savedPosition, error) {
@@ -214,7 +219,9 @@ func (m *member) groupPositions(ctx context.Context) (map[partitionID]savedPosit
 		if !strings.HasPrefix(o.Metadata, `{"format":`) {
 			o.Metadata = "" // another program's commit, such as a reset
 		}
-		saved[partitionID{o.Topic, o.Partition}] = savedPosition{max(0, o.At), o.Metadata}
+		if o.At >= 0 {
+			saved[partitionID{o.Topic, o.Partition}] = savedPosition{o.At, o.Metadata}
+		}
 	})
 	return saved, nil
 }

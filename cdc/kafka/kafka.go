@@ -46,6 +46,7 @@ type Config struct {
 	// ResumeFromGroup is for a store that does not keep its marks as long as
 	// its rows. The consumer writes first, commits to the group second, and
 	// resumes from the group's offsets, so a crash repeats some messages.
+	// After a resync, delete the group's offsets too.
 	// Otherwise the group's offsets are only a copy, for dashboards.
 	ResumeFromGroup bool
 	// AcceptMissingStart allows the first read of a partition whose first

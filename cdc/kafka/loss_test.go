@@ -105,6 +105,7 @@ func TestRecreatedTopic(t *testing.T) {
 			r.awaitRows("a=1")
 			r.recreateTopic()
 			wantError(t, c.wait(), kafka.ErrDataLoss, "made anew")
+			wantError(t, r.tryCatchUp(mode), kafka.ErrDataLoss, "made anew")
 			r.wantLoss("made anew")
 			r.wantRows("a=1")
 		})

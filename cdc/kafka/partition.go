@@ -98,7 +98,7 @@ func (p *partition) moveTo(next int64, leaderEpoch int32) cdc.Message {
 		p.LeaderEpoch, p.text = leaderEpoch, ""
 	}
 	if p.passGoals(); p.text == "" {
-		p.text, p.stamped = p.checkpoint.String(), p.CaughtUp
+		p.text, p.stamped = p.encode(), p.CaughtUp
 	}
 	return cdc.Message{
 		Topic: p.id.topic, Partition: p.id.number, Offset: next - 1,

@@ -158,7 +158,7 @@ func peek(ctx context.Context, cl *kgo.Client, id partitionID, log logState, fro
 	p := kmsg.NewFetchRequestTopicPartition()
 	p.Partition, p.FetchOffset, p.PartitionMaxBytes = id.number, from, maxBytes
 	req := kmsg.NewPtrFetchRequest()
-	req.MaxBytes = maxBytes
+	req.MinBytes, req.MaxBytes, req.MaxWaitMillis = 1, maxBytes, 500
 	req.Topics = []kmsg.FetchRequestTopic{{Topic: id.topic, TopicID: log.topicID, Partitions: []kmsg.FetchRequestTopicPartition{p}}}
 	if committed {
 		req.IsolationLevel, opts.IsolationLevel = 1, kgo.ReadCommitted()
@@ -173,10 +173,6 @@ func peek(ctx context.Context, cl *kgo.Client, id partitionID, log logState, fro
 	if len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1 {
 		return nil, from, fmt.Errorf("%v: the broker's answer lacks the partition", id)
 	}
-	answer := &resp.Topics[0].Partitions[0]
-	fetched, next := kgo.ProcessFetchPartition(opts, answer, kgo.DefaultDecompressor(), nil)
-	if fetched.Err == nil && len(answer.RecordBatches) == 0 {
-		next = max(next, min(answer.LastStableOffset, log.stable)) // compaction left nothing up to there
-	}
+	fetched, next := kgo.ProcessFetchPartition(opts, &resp.Topics[0].Partitions[0], kgo.DefaultDecompressor(), nil)
 	return fetched.Records, next, fetched.Err
 }
