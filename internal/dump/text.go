@@ -133,3 +133,12 @@ func lineEnd(b []byte) int {
 	}
 	return lf
 }
+
+// Ready reports whether Next can return without waiting for more input.
+func (r *Reader) Ready() bool {
+	if r.text == nil {
+		return false
+	}
+	buffered, _ := r.text.Peek(r.text.Buffered()) // what is buffered cannot fail
+	return lineEnd(bytes.TrimLeft(buffered, " \t\r\n")) >= 0
+}
