@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math/big"
 	"slices"
+	"strings"
 
 	"github.com/cdcapply/cdcapply/cdc"
 	"github.com/cdcapply/cdcapply/store"
@@ -31,6 +32,18 @@ type columnLister interface{ Columns() []string }
 
 type comparer interface {
 	Equal(column string, a, b json.RawMessage) bool
+}
+
+// An overlap counts how many of a table's rows the source has.
+type overlap struct{ rows, inSource int }
+
+// check keeps the wrong source from being taken as proof that all rows must go.
+func (o overlap) check() error {
+	const beyondChance = 10
+	if o.rows >= beyondChance && o.inSource == 0 {
+		return refuse("the source has none of %d rows of the table; check that it is the right table, and that the keys have the same types", o.rows)
+	}
+	return nil
 }
 
 // storeReader reads a table through its store.
@@ -77,7 +90,7 @@ func (c *check[K, V]) compare(source, target cdc.Row) (kind Kind, columns []stri
 		return Missing, nil
 	}
 	for column, want := range source {
-		got, ok := target[column]
+		got, ok := valueOf(target, column)
 		if !ok {
 			got = json.RawMessage("null")
 		}
@@ -87,6 +100,20 @@ func (c *check[K, V]) compare(source, target cdc.Row) (kind Kind, columns []stri
 	}
 	slices.Sort(columns)
 	return kind, columns
+}
+
+// valueOf returns a column of row. Databases differ in the case that they give
+// to names, so one that differs only in that will do.
+func valueOf(row cdc.Row, column string) (json.RawMessage, bool) {
+	if value, ok := row[column]; ok {
+		return value, true
+	}
+	for name, value := range row {
+		if strings.EqualFold(name, column) {
+			return value, true
+		}
+	}
+	return nil, false
 }
 
 // equal asks both sides, since either may know that two spellings are one value.

@@ -70,7 +70,7 @@ func (c *check[K, V]) mend(s *store.Slot[K, V], d *difference[K], v *view) error
 	row := maps.Clone(d.source)
 	for _, column := range c.Ignore {
 		delete(row, column)
-		if value, ok := d.target[column]; ok {
+		if value, ok := valueOf(d.target, column); ok {
 			row[column] = value
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/cdcapply/cdcapply/cdc"
 	"github.com/cdcapply/cdcapply/internal/state"
@@ -61,7 +60,7 @@ func (c *check[K, V]) settle(ctx context.Context) error {
 			suspects = append(suspects, more...)
 		}
 		c.progress("waiting for changes in flight", len(keys))
-		if err := c.wait(ctx); err != nil {
+		if err := c.wait(ctx, c.Lag, c.Ends); err != nil {
 			return err
 		}
 		keys = nil
@@ -164,43 +163,4 @@ func (c *check[K, V]) look(ctx context.Context, keys []K, sources map[K]cdc.Row)
 		}
 	}
 	return differences, nil
-}
-
-// wait returns once what the source has committed so far must have arrived.
-func (c *check[K, V]) wait(ctx context.Context) error {
-	if err := sleep(ctx, c.Lag); err != nil || c.Ends == nil {
-		return err
-	}
-	ends, err := c.Ends(ctx)
-	if err != nil {
-		return fmt.Errorf("reading the end offsets: %w", err)
-	}
-	var least int64
-	var since time.Time
-	for pause := time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
-		v, err := c.view(ctx)
-		if err != nil {
-			return err
-		}
-		switch p, lag := v.behind(ends); {
-		case lag == 0:
-			return nil
-		case least == 0 || lag < least:
-			least, since = lag, time.Now()
-		case time.Since(since) > c.patience:
-			return refuse("%s is behind and the stream has not moved for %v, so changes in flight cannot be told from differences; start the stream", name(p), c.patience)
-		}
-		if err := sleep(ctx, pause); err != nil {
-			return err
-		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

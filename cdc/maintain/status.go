@@ -131,16 +131,9 @@ func (t *Table[K, V]) Explain(ctx context.Context, key K) (Explanation, error) {
 	if r.State == store.Incomplete {
 		e.Missing = cells.Missing()
 	}
-	for p, err := range t.parked(ctx) {
-		if err != nil {
-			return Explanation{}, err
-		}
-		if p.Key == key {
-			e.Parked, e.ParkedSince = p.Reason, p.Since
-			break
-		}
-	}
-	return e, nil
+	p, err := t.parkedAs(ctx, key)
+	e.Parked, e.ParkedSince = p.Reason, p.Since
+	return e, err
 }
 
 // records returns the record of each key, without its value.

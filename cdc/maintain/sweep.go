@@ -23,7 +23,8 @@ type SweepOptions[K comparable] struct {
 	// that would go. It also serves an incremental snapshot, and an idle or
 	// empty source.
 	Source Reader[K]
-	// Force takes the caller's word for it.
+	// Force takes the caller's word for it. With Ends it still waits for the
+	// stream to reach them, which suits a compacted topic that is read anew.
 	Force bool
 	// DryRun makes the checks and counts the rows, but deletes none.
 	DryRun bool
@@ -41,6 +42,11 @@ func (t *Table[K, V]) Sweep(ctx context.Context, opts SweepOptions[K]) (rows int
 	}
 	if !v.stream.Epochs[v.epoch()].Replaces {
 		return 0, refuse("epoch %d did not begin with a new snapshot, so there is nothing to sweep; resync first", v.epoch())
+	}
+	if opts.Force {
+		if err := t.wait(ctx, 0, opts.Ends); err != nil {
+			return 0, err
+		}
 	}
 	found, err := t.survey(ctx, v, opts.Source)
 	switch {
@@ -82,10 +88,17 @@ func (t *Table[K, V]) survey(ctx context.Context, v *view, source Reader[K]) (fo
 	for _, p := range v.positions {
 		starts[p.Number] = max(starts[p.Number], epoch.Starts[p.Mark()])
 	}
+	var staying []K // a sample, to see that the source is this table's
 	err = t.scan(ctx, "finding rows to sweep", func(r *store.Record[K, V], x state.Extra) (bool, error) {
 		base, err := state.ReadBase(r)
-		if err != nil || (r.State != store.Live && r.State != store.Incomplete) || start.Less(base.Version) {
+		if err != nil || (r.State != store.Live && r.State != store.Incomplete) {
 			return false, err
+		}
+		if start.Less(base.Version) {
+			if len(staying) < t.pageSize {
+				staying = append(staying, r.Key)
+			}
+			return false, nil
 		}
 		found.rows++
 		if seen := x.Seen; seen.Valid && seen.Epoch >= v.resync.LogEpoch && seen.Epoch < v.epoch() && seen.Offset >= starts[seen.Partition] {
@@ -100,7 +113,14 @@ func (t *Table[K, V]) survey(ctx context.Context, v *view, source Reader[K]) (fo
 		found.inSource += len(rows)
 		return err
 	})
-	return found, err
+	if err != nil || source == nil {
+		return found, err
+	}
+	rows, err := source.Lookup(ctx, staying)
+	if err != nil {
+		return found, err
+	}
+	return found, overlap{len(staying), len(rows)}.check()
 }
 
 // checkSnapshot refuses unless the positions show that the newest epoch holds a

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cdcapply/cdcapply/cdc"
@@ -153,7 +154,8 @@ func (c *check[K, V]) compareColumns() error {
 	}
 	if target, ok := c.target.(columnLister); ok {
 		for _, column := range source.Columns() {
-			if !slices.Contains(target.Columns(), column) && !slices.Contains(c.Ignore, column) {
+			named := func(name string) bool { return strings.EqualFold(name, column) }
+			if !slices.ContainsFunc(target.Columns(), named) && !slices.Contains(c.Ignore, column) {
 				c.report.Lacking = append(c.report.Lacking, column)
 			}
 		}
@@ -167,33 +169,36 @@ func (c *check[K, V]) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// pass suspects the rows of one side for which differs says so.
-	pass := func(step string, side, other Reader[K], differs func(row, otherRow cdc.Row) bool) error {
-		return pages(c.Table, step, side.Rows(ctx), func(page []store.Record[K, cdc.Row]) error {
-			others, err := other.Lookup(ctx, keysOf(page))
-			if err != nil {
-				return err
-			}
-			for _, r := range page {
-				if differs(r.Value, others[r.Key]) && !parked[r.Key] {
-					c.suspects = append(c.suspects, r.Key)
-				}
-			}
-			if len(c.suspects) < pagesPerWait*c.pageSize {
-				return nil
-			}
-			return c.settle(ctx)
-		})
-	}
 	// Extra rows go first: they may hold a unique value that another row needs.
-	err = pass("reading the table", c.target, c.Source, func(_, source cdc.Row) bool { return source == nil })
+	var overlap overlap
+	err = pages(c.Table, "reading the table", c.target.Rows(ctx), func(page []store.Record[K, cdc.Row]) error {
+		keys := keysOf(page)
+		sources, err := c.Source.Lookup(ctx, keys)
+		if err != nil {
+			return err
+		}
+		if err := c.checkSpelling(ctx, sources); err != nil {
+			return err
+		}
+		overlap.rows, overlap.inSource = overlap.rows+len(keys), overlap.inSource+len(sources)
+		return c.suspect(ctx, overlap, slices.DeleteFunc(keys, func(key K) bool { return sources[key] != nil || parked[key] }))
+	})
+	if err == nil && c.repairs {
+		err = overlap.check()
+	}
 	if err != nil {
 		return err
 	}
-	err = pass("reading the source", c.Source, c.target, func(source, target cdc.Row) bool {
-		c.report.Rows++
-		kind, _ := c.compare(source, target)
-		return kind != 0
+	err = pages(c.Table, "reading the source", c.Source.Rows(ctx), func(page []store.Record[K, cdc.Row]) error {
+		targets, err := c.target.Lookup(ctx, keysOf(page))
+		if err != nil {
+			return err
+		}
+		c.report.Rows += len(page)
+		return c.suspect(ctx, overlap, keysOf(slices.DeleteFunc(page, func(r store.Record[K, cdc.Row]) bool {
+			kind, _ := c.compare(r.Value, targets[r.Key])
+			return kind == 0 || parked[r.Key]
+		})))
 	})
 	if err != nil {
 		return err
@@ -202,6 +207,38 @@ func (c *check[K, V]) run(ctx context.Context) error {
 		c.suspects = append(c.suspects, key)
 	}
 	return c.settle(ctx)
+}
+
+// suspect adds to the suspects, and settles them once there are enough.
+func (c *check[K, V]) suspect(ctx context.Context, seen overlap, keys []K) error {
+	if c.suspects = append(c.suspects, keys...); len(c.suspects) < pagesPerWait*c.pageSize {
+		return nil
+	}
+	if err := seen.check(); err != nil && c.repairs {
+		return err
+	}
+	return c.settle(ctx)
+}
+
+// checkSpelling refuses a table that does not know its own keys as the source
+// spells them. Each row would seem missing, and a repair would add it again.
+func (c *check[K, V]) checkSpelling(ctx context.Context, found map[K]cdc.Row) error {
+	source, ok := c.Source.(interface{ respell(K) K })
+	if !ok {
+		return nil
+	}
+	for key := range found {
+		spelt := source.respell(key)
+		if spelt == key {
+			continue
+		}
+		rows, err := c.target.Lookup(ctx, []K{key, spelt})
+		if err == nil && rows[key] != nil && rows[spelt] == nil {
+			err = refuse("the table spells its keys otherwise than the source, as when they are plain text or have no schema; give the decoder the key's types, or use a typed table")
+		}
+		return err
+	}
+	return nil
 }
 
 // hidden returns the keys of which the target reader does not show the truth.
