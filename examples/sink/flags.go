@@ -1,0 +1,114 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/internal/cli"
+	"github.com/cdcapply/cdcapply/internal/dburl"
+	"github.com/cdcapply/cdcapply/store/sqlstore"
+)
+
+// A usageError is a mistake on the command line.
+type usageError string
+
+func (e usageError) Error() string { return string(e) }
+
+func newFlagSet(name, synopsis string, help io.Writer) *flag.FlagSet {
+	fs := flag.NewFlagSet(name, flag.ContinueOnError)
+	fs.SetOutput(help)
+	fs.Usage = func() {
+		fmt.Fprintf(fs.Output(), "usage: sink %s %s\n\n", name, synopsis)
+		fs.PrintDefaults()
+	}
+	return fs
+}
+
+// parse leaves the arguments in fs.Args, wherever they stand among the flags.
+func parse(fs *flag.FlagSet, args []string) error {
+	help := fs.Output()
+	fs.SetOutput(io.Discard)
+	rest, err := cli.Parse(fs, args)
+	fs.SetOutput(help)
+	switch {
+	case errors.Is(err, flag.ErrHelp):
+		fs.Usage()
+		return err
+	case err != nil:
+		return usageError(dburl.Redact(err.Error()))
+	}
+	return fs.Parse(append([]string{"--"}, rest...))
+}
+
+// parseOnlyFlags is parse for a command without arguments. It does not repeat a
+// stray one, which could be a URL with a password.
+func parseOnlyFlags(fs *flag.FlagSet, args []string) error {
+	if err := parse(fs, args); err != nil {
+		return err
+	}
+	if fs.NArg() > 0 {
+		return usageError("it takes flags only; each value needs its own flag")
+	}
+	return nil
+}
+
+// dbFlags name the database, and say what every command must know of its tables.
+type dbFlags struct {
+	url                       string
+	keepDeleted, allowCascade bool
+}
+
+func (d *dbFlags) register(fs *flag.FlagSet) {
+	fs.StringVar(&d.url, "db", "", "a SQLite file, or a postgres:// or mysql:// `URL`; $SINK_DB keeps a password off the command line")
+	fs.BoolVar(&d.keepDeleted, "keep-deleted", false, "in layout in-row, a deleted row keeps its columns")
+	fs.BoolVar(&d.allowCascade, "allow-cascade", false, "allow foreign keys that cascade from the table")
+}
+
+func (d *dbFlags) location() string { return cmp.Or(d.url, os.Getenv("SINK_DB")) }
+
+func (d *dbFlags) open() (*sql.DB, error) {
+	if d.location() == "" {
+		return nil, usageError("give -db, or set SINK_DB")
+	}
+	db, _, err := dburl.Open(d.location())
+	return db, err
+}
+
+type tableStore = sqlstore.Store[string, cdc.Row]
+
+// openTable returns the store of a table as it was set up, and changes nothing.
+func (d *dbFlags) openTable(ctx context.Context, db *sql.DB, name string, ignore ...string) (*tableStore, error) {
+	if name == "" {
+		return nil, usageError("give -table")
+	}
+	c := sqlstore.Config[string, cdc.Row]{KeepDeleted: d.keepDeleted, AllowCascade: d.allowCascade}
+	c.Schema, c.Table = cli.SplitTable(name)
+	s, err := sqlstore.New(db, c)
+	if err != nil {
+		return nil, err
+	}
+	found, err := s.Describe(ctx)
+	if errors.Is(err, sqlstore.ErrNotSetUp) {
+		return nil, fmt.Errorf("%w (`sink run` does that)", err)
+	} else if err != nil {
+		return nil, err
+	}
+	if found.Layout != sqlstore.JSON {
+		c.IgnoreColumns = ignore
+	}
+	if s, err = sqlstore.New(db, c); err != nil {
+		return nil, err
+	}
+	return s, s.Check(ctx)
+}
+
+func openTable(ctx context.Context, db *sql.DB, name string) (*tableStore, error) {
+	return new(dbFlags).openTable(ctx, db, name)
+}

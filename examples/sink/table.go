@@ -1,0 +1,122 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"flag"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/cdc/debezium"
+	"github.com/cdcapply/cdcapply/cdc/stream"
+	"github.com/cdcapply/cdcapply/internal/cli"
+	"github.com/cdcapply/cdcapply/internal/format"
+	"github.com/cdcapply/cdcapply/store/sqlstore"
+)
+
+// tableFlags say how the tables are kept.
+type tableFlags struct {
+	config sqlstore.Config[string, cdc.Row]
+	adopt  bool
+}
+
+func (t *tableFlags) register(fs *flag.FlagSet) {
+	fs.Func("layout", "the `place` of the versions: clean (in a ledger), in-row or json (default: as it was set up, or clean)", func(name string) error {
+		return t.config.Layout.UnmarshalText([]byte(name))
+	})
+	fs.Func("history", "`whether` to keep each event too: on, keys (without payloads) or off (default: as it was set up, or off)", func(name string) error {
+		var ok bool
+		t.config.History, ok = map[string]sqlstore.History{"on": sqlstore.FullHistory, "keys": sqlstore.HistoryWithoutData, "off": sqlstore.NoHistory}[name]
+		if !ok {
+			return errors.New("want on, keys or off")
+		}
+		return nil
+	})
+	fs.BoolVar(&t.config.AddColumns, "add-columns", false, "add a column that the table lacks, instead of stopping")
+	fs.IntVar(&t.config.MaxParked, "max-parked", 10000, "stop when a table has refused this many `rows`; -1 parks none")
+	fs.BoolVar(&t.adopt, "adopt", false, "take rows that are in the table already as older than every event")
+}
+
+// setUp makes what the library needs beside the table, and returns its store.
+func (t *tableFlags) setUp(ctx context.Context, database dbFlags, db *sql.DB, name string, decoding cli.Decoding, log *slog.Logger) (*tableStore, error) {
+	c := t.config
+	c.Schema, c.Table = cli.SplitTable(name)
+	c.KeepDeleted, c.AllowCascade = database.keepDeleted, database.allowCascade
+	s, err := sqlstore.New(db, c)
+	if err != nil {
+		return nil, err
+	}
+	found, err := s.Describe(ctx)
+	if err != nil && !errors.Is(err, sqlstore.ErrNotSetUp) {
+		return nil, err
+	}
+	c.Layout = cmp.Or(c.Layout, found.Layout, sqlstore.Clean)
+	if c.Layout != sqlstore.JSON {
+		c.IgnoreColumns = decoding.Ignore
+	}
+	if s, err = sqlstore.New(db, c); err != nil {
+		return nil, err
+	}
+	if err := s.Setup(ctx); err != nil {
+		return nil, err
+	}
+	if t.adopt {
+		rows, err := s.Adopt(ctx)
+		if err != nil {
+			return nil, err
+		}
+		log.Info("adopted", "table", name, "rows", rows)
+	}
+	if err = s.Check(ctx); errors.Is(err, sqlstore.ErrUnversioned) {
+		err = fmt.Errorf("%w (the flag is -adopt)", err)
+	}
+	return s, err
+}
+
+// forTable narrows -key, -ignore and -type to one table. A column that is
+// written as TABLE.COLUMN is for that table alone.
+func forTable(d cli.Decoding, table string, all []string) cli.Decoding {
+	column := func(name string) (string, bool) {
+		if column, ok := strings.CutPrefix(name, table+"."); ok {
+			return column, true
+		}
+		return name, !slices.ContainsFunc(all, func(other string) bool { return strings.HasPrefix(name, other+".") })
+	}
+	narrow := func(names cli.List) (columns cli.List) {
+		for _, name := range names {
+			if c, ok := column(name); ok {
+				columns = append(columns, c)
+			}
+		}
+		return columns
+	}
+	types := map[string]debezium.Type{}
+	for name, t := range d.Types {
+		if c, ok := column(name); ok && (c != name || types[c] == "") {
+			types[c] = t
+		}
+	}
+	d.Key, d.Ignore, d.Types = narrow(d.Key), narrow(d.Ignore), types
+	return d
+}
+
+func newStream(ctx context.Context, s *tableStore, d cli.Decoding, skew time.Duration, letters stream.DeadLetters) (*stream.Stream, error) {
+	decoder, err := d.Decoder()
+	if err != nil {
+		return nil, usageError(err.Error())
+	}
+	if d.Format != format.Plain {
+		table, err := s.Describe(ctx)
+		if err != nil {
+			return nil, err
+		}
+		decoder = refuseGuesses(decoder, table.Types, d.Types)
+	}
+	return stream.New(stream.Config[cdc.Row]{Store: s, Decoder: decoder, Order: d.Order, ClockSkew: skew, DeadLetters: letters})
+}
