@@ -36,7 +36,7 @@ func orders(withSchema bool) []cdc.Message {
 		"transaction struct "+fields("id string", "total_order int64", "data_collection_order int64")+`"name":"event.block","version":1,`,
 		"op string", "ts_ms int64", "ts_us int64", "ts_ns int64")
 
-	messages := make([]cdc.Message, 20)
+	messages := make([]cdc.Message, 1000)
 	for i := range messages {
 		id, lsn, ms := 10000+i*37, 26392424+i*200, 1735732801000+i
 		key := fmt.Sprintf(`{"id":%d}`, id)
@@ -57,11 +57,13 @@ func orders(withSchema bool) []cdc.Message {
 // race lets two ways of reading messages take turns, and reports how many times
 // faster ours is. It goes by the median turn, which a busy machine disturbs least.
 func race(b *testing.B, messages []cdc.Message, ours, theirs func(cdc.Message) error) {
+	const perTurn = 4 // so that most turns fit in one time slice
 	var turns [2][]time.Duration
 	for b.Loop() {
+		batch := messages[len(turns[0])*perTurn%len(messages):][:perTurn]
 		for i, read := range []func(cdc.Message) error{ours, theirs} {
 			start := time.Now()
-			for _, m := range messages {
+			for _, m := range batch {
 				if err := read(m); err != nil {
 					b.Fatal(err)
 				}
@@ -71,7 +73,7 @@ func race(b *testing.B, messages []cdc.Message, ours, theirs func(cdc.Message) e
 	}
 	median := func(i int) float64 { return float64(slices.Sorted(slices.Values(turns[i]))[len(turns[i])/2]) }
 	b.ReportMetric(median(1)/median(0), "times-faster")
-	b.ReportMetric(median(0)/float64(len(messages)), "ns/op")
+	b.ReportMetric(median(0)/perTurn, "ns/op")
 }
 
 // BenchmarkDecode compares key and value to an event with the value alone to a

@@ -34,7 +34,9 @@ func (r *reader) readRow(image jsonscan.Node, schema *connect.Schema) (row cdc.R
 				from = r.keySchema
 			}
 		}
-		if b.Text, err = r.typeOf(from, name).Append(b.Text, value); err != nil {
+		if t := r.typeOf(from, name); !t.Converts() {
+			b.Text = value.AppendCompact(b.Text)
+		} else if b.Text, err = t.Append(b.Text, value); err != nil {
 			return nil, nil, columnError(name, err)
 		}
 		b.Add(name)

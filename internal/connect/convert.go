@@ -11,7 +11,11 @@ import (
 	"github.com/cdcapply/cdcapply/internal/jsonscan"
 )
 
-// Append appends the JSON of value in the form of its logical type.
+// mostGrowth keeps many numbers with large exponents from filling the memory.
+const mostGrowth = 32
+
+// Append appends the JSON of value in the form of its logical type. What dst
+// holds must come from the same message.
 func (s *Schema) Append(dst []byte, value jsonscan.Node) ([]byte, error) {
 	switch kind := value.Kind(); {
 	case !s.Converts() || kind == jsonscan.Null:
@@ -20,6 +24,9 @@ func (s *Schema) Append(dst []byte, value jsonscan.Node) ([]byte, error) {
 		return s.appendElements(dst, value)
 	case s.logical != plain:
 		dst, err := s.appendText(append(dst, '"'), value)
+		if err == nil && len(dst) > 1<<20 && len(dst)/mostGrowth > value.Scanned() {
+			err = fmt.Errorf("written out, the row is over %d times as long as its message", mostGrowth)
+		}
 		return append(dst, '"'), err
 	case kind == jsonscan.Object:
 		return s.appendMembers(dst, value)

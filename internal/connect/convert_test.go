@@ -59,6 +59,7 @@ var conversions = []struct{ kind, value, want string }{
 	{money, `1e999999999`, ``},
 	{money, `1e-99999999999999999999`, ``},
 	{money, `1e140000`, ``},
+	{money, "[" + strings.Repeat("1e130000,", 20) + "0]", ``},
 	{strings.Replace(money, `"2"`, `"2000000000"`, 1), `"AQ=="`, ``},
 	{strings.Replace(money, `"scale"`, `"other"`, 1), `"AQ=="`, ``},
 	{"decimal(0)", `"AA=="`, `"0"`},

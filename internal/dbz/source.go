@@ -19,6 +19,8 @@ type Source struct {
 	file, pos, row              []byte // MySQL and MariaDB
 	commitLSN                   []byte // SQL Server
 	scn, commitSCN, txSeq       []byte // Oracle
+
+	room [48]byte // for sequence
 }
 
 func (s *Source) field(name string) *[]byte {
@@ -60,7 +62,10 @@ func (s *Source) field(name string) *[]byte {
 // Read takes the members of an envelope's source.
 func (s *Source) Read(source jsonscan.Node) {
 	for name, value := range source.Members() {
-		if f := s.field(string(name)); f != nil {
+		switch f := s.field(string(name)); {
+		case f == &s.sequence && value.Kind() == jsonscan.String: // it always has escapes
+			s.sequence = jsonscan.AppendText(s.room[:0], value.Raw())
+		case f != nil:
 			set(f, value.Text())
 		}
 	}

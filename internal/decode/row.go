@@ -1,10 +1,6 @@
 package decode
 
-import (
-	"slices"
-
-	"github.com/cdcapply/cdcapply/cdc"
-)
+import "github.com/cdcapply/cdcapply/cdc"
 
 // A Builder builds one row after another. The values of a row share one
 // allocation, and the names are shared among rows.
@@ -69,7 +65,9 @@ func (b *Builder) Add(name string) { b.columns = append(b.columns, column{name, 
 
 // Row returns the row, which shares no mutable memory with b.
 func (b *Builder) Row() cdc.Row {
-	row, text, start := make(cdc.Row, len(b.columns)), slices.Clone(b.Text), 0
+	text := make([]byte, len(b.Text))
+	copy(text, b.Text)
+	row, start := make(cdc.Row, len(b.columns)), 0
 	for _, c := range b.columns {
 		row[c.name], start = text[start:c.end:c.end], c.end
 	}

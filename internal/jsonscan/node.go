@@ -33,16 +33,19 @@ func (k Kind) String() string {
 // A Node is a value in a text that has been scanned. The zero Node stands for
 // one that is absent, and has every method.
 type Node struct {
-	s *Scanner
-	i int32
+	s          *Scanner
+	i          int32
+	start, end int32
 }
+
+func (s *Scanner) node(i int32) Node { return Node{s, i, s.nodes[i].start, s.nodes[i].end} }
 
 // Kind returns the kind of n.
 func (n Node) Kind() Kind {
 	if n.s == nil {
 		return Absent
 	}
-	return kinds[n.s.data[n.s.nodes[n.i].start]]
+	return kinds[n.s.data[n.start]]
 }
 
 // Raw returns the JSON of n, as part of the scanned text.
@@ -50,20 +53,28 @@ func (n Node) Raw() []byte {
 	if n.s == nil {
 		return nil
 	}
-	at := &n.s.nodes[n.i]
-	return n.s.data[at.start:at.end]
+	return n.s.data[n.start:n.end]
+}
+
+// Scanned returns the length of the whole text that n is part of.
+func (n Node) Scanned() int {
+	if n.s == nil {
+		return 0
+	}
+	return len(n.s.data)
 }
 
 // Text returns the text of a string, the JSON of any other value, and nil for
 // one that is null or absent. It may be part of the scanned text.
 func (n Node) Text() []byte {
-	switch n.Kind() {
-	case Absent, Null:
+	raw := n.Raw()
+	switch {
+	case len(raw) == 0 || raw[0] == 'n':
 		return nil
-	case String:
-		return Text(n.Raw())
+	case raw[0] == '"':
+		return Text(raw)
 	}
-	return n.Raw()
+	return raw
 }
 
 // Members yields the names and values of an object, in the order of the text.
@@ -72,10 +83,13 @@ func (n Node) Members() iter.Seq2[[]byte, Node] {
 		if n.s == nil {
 			return
 		}
-		for i := n.i + 1; i < n.s.nodes[n.i].next; i = n.s.nodes[i].next {
-			if !yield(n.s.name(int(i)), Node{n.s, i}) {
+		nodes := n.s.nodes[:n.s.nodes[n.i].next]
+		for i := n.i + 1; int(i) < len(nodes); {
+			m := &nodes[i]
+			if !yield(n.s.name(m), Node{n.s, i, m.start, m.end}) {
 				return
 			}
+			i = m.next
 		}
 	}
 }
@@ -109,12 +123,12 @@ func (n Node) Elements() iter.Seq[Node] {
 		if n.Kind() != Array {
 			return
 		}
-		s := &Scanner{data: n.Raw(), maxDepth: MaxDepth, spaced: n.s.spaced}
-		for i := s.space(1); i < len(s.data)-1; i = s.space(s.space(i) + 1) {
+		s := &Scanner{data: n.s.data, maxDepth: MaxDepth, spaced: n.s.spaced}
+		for i := s.space(int(n.start) + 1); i < int(n.end)-1; i = s.space(s.space(i) + 1) {
 			s.nodes, s.names = append(s.nodes[:0], node{start: int32(i)}), s.names[:0]
 			i = s.value(i, 0)
 			s.nodes[0].end, s.nodes[0].next = int32(i), int32(len(s.nodes))
-			if !yield(Node{s, 0}) {
+			if !yield(s.node(0)) {
 				return
 			}
 		}
@@ -124,7 +138,7 @@ func (n Node) Elements() iter.Seq[Node] {
 // AppendCompact appends the JSON of n without spacing.
 func (n Node) AppendCompact(dst []byte) []byte {
 	raw := n.Raw()
-	if n.Kind() < Array || !n.s.spaced {
+	if len(raw) == 0 || !n.s.spaced || kinds[raw[0]] < Array {
 		return append(dst, raw...)
 	}
 	s := Scanner{data: raw}
@@ -179,15 +193,16 @@ func (n Node) appendCanonicalArray(dst []byte) []byte {
 }
 
 func (n Node) appendCanonicalObject(dst []byte) []byte {
-	members := make([]int, 0, 8)
+	members := make([]int32, 0, 8)
 	for _, value := range n.Members() {
-		members = append(members, int(value.i))
+		members = append(members, value.i)
 	}
-	slices.SortFunc(members, func(a, b int) int { return bytes.Compare(n.s.name(a), n.s.name(b)) })
+	name := func(i int32) []byte { return n.s.name(&n.s.nodes[i]) }
+	slices.SortFunc(members, func(a, b int32) int { return bytes.Compare(name(a), name(b)) })
 	dst = append(dst, '{')
 	for _, i := range members {
-		dst = append(AppendQuoted(dst, n.s.name(i)), ':')
-		dst = append(Node{n.s, int32(i)}.AppendCanonical(dst), ',')
+		dst = append(AppendQuoted(dst, name(i)), ':')
+		dst = append(n.s.node(i).AppendCanonical(dst), ',')
 	}
 	return Close(dst, '}')
 }

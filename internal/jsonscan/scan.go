@@ -71,7 +71,7 @@ func (s *Scanner) Scan(data []byte, maxDepth int) (Node, error) {
 		return Node{}, s.err
 	}
 	s.nodes[0] = node{start: int32(start), end: int32(end), next: int32(len(s.nodes))}
-	return Node{s, 0}, nil
+	return s.node(0), nil
 }
 
 // Release lets go of the text, and of memory that only a huge one needed.
@@ -282,8 +282,7 @@ func hash(name []byte) uint8 {
 	return uint8(n)*29 + name[0]*7 + name[n*3/4]*3 + name[n-1]
 }
 
-func (s *Scanner) name(i int) []byte {
-	n := &s.nodes[i]
+func (s *Scanner) name(n *node) []byte {
 	if n.name < 0 {
 		return s.names[^n.name:n.nameEnd]
 	}
@@ -293,7 +292,7 @@ func (s *Scanner) name(i int) []byte {
 // holds reports whether the object whose members start at first has the name.
 func (s *Scanner) holds(first int, name []byte) bool {
 	for i := first; i < len(s.nodes); i = int(s.nodes[i].next) {
-		if bytes.Equal(s.name(i), name) {
+		if bytes.Equal(s.name(&s.nodes[i]), name) {
 			return true
 		}
 	}
@@ -303,10 +302,10 @@ func (s *Scanner) holds(first int, name []byte) bool {
 func (s *Scanner) repeats(first int) bool {
 	seen := map[string]bool{}
 	for i := first; i < len(s.nodes); i = int(s.nodes[i].next) {
-		if seen[string(s.name(i))] {
+		if seen[string(s.name(&s.nodes[i]))] {
 			return true
 		}
-		seen[string(s.name(i))] = true
+		seen[string(s.name(&s.nodes[i]))] = true
 	}
 	return false
 }
