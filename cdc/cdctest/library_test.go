@@ -3,12 +3,14 @@ package cdctest_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 
 	"github.com/cdcapply/cdcapply/cdc"
 	"github.com/cdcapply/cdcapply/cdc/cdctest"
 	"github.com/cdcapply/cdcapply/cdc/compacted"
 	"github.com/cdcapply/cdcapply/cdc/debezium"
+	"github.com/cdcapply/cdcapply/cdc/maintain"
 	"github.com/cdcapply/cdcapply/cdc/stream"
 	"github.com/cdcapply/cdcapply/store"
 	"github.com/cdcapply/cdcapply/store/memory"
@@ -45,12 +47,27 @@ func (s stepping[K]) rows(ctx context.Context) ([]cdctest.Row, error) {
 	return rows, nil
 }
 
+// load reads the log from its start afterwards, which is the hardest case.
+func (s stepping[K]) load(ctx context.Context, rows []cdctest.Row, key func(int64) K, opts maintain.LoadOptions) (from int64, err error) {
+	_, err = maintain.New(s.Store).Load(ctx, func(yield func(store.Record[K, cdctest.Row], error) bool) {
+		for _, row := range rows {
+			if !yield(store.Record[K, cdctest.Row]{Key: key(row.ID), Value: row}, nil) {
+				return
+			}
+		}
+	}, opts)
+	return 0, err
+}
+
 func libraryOnEvents(ctx context.Context) maker {
 	return func(env *cdctest.Env) cdctest.Consumer {
 		table := stepping[int64]{memory.New[int64, cdctest.Row](), env}
 		applier := cdc.NewApplier[int64, cdctest.Row](table)
 		return cdctest.Consumer{
 			Table: func() ([]cdctest.Row, error) { return table.rows(ctx) },
+			Restore: func(s cdctest.Snapshot) (int64, error) {
+				return table.load(ctx, s.Rows, func(id int64) int64 { return id }, maintain.LoadOptions{Version: version.Int(s.Version)})
+			},
 			Feed: func(r cdctest.Record) error {
 				e := cdc.Event[int64, cdctest.Row]{Op: cdc.Upsert, Key: r.Event.Row.ID, Version: version.Int(r.Event.Version), Data: r.Event.Row}
 				switch r.Event.Op {
@@ -72,6 +89,10 @@ func libraryOnRecords(ctx context.Context, cfg cdctest.Config, order stream.Orde
 		table := stepping[string]{memory.New[string, cdctest.Row](), env}
 		return cdctest.Consumer{
 			Table: func() ([]cdctest.Row, error) { return table.rows(ctx) },
+			Restore: func(s cdctest.Snapshot) (int64, error) {
+				key := func(id int64) string { return fmt.Sprintf(`{"id":%d}`, id) }
+				return table.load(ctx, s.Rows, key, maintain.LoadOptions{Offsets: []maintain.Offset{{Topic: "t", Next: s.Offset}}})
+			},
 			Start: func() (func(cdctest.Record) error, error) {
 				decoder, err := debezium.New(debezium.Config[cdctest.Row]{})
 				if cfg.Format == cdctest.Compacted {
@@ -102,11 +123,11 @@ func library(ctx context.Context, cfg cdctest.Config, order stream.Order) maker 
 }
 
 func TestLibraryKeepsTheLaws(t *testing.T) {
-	var (
-		whole   = everyFault &^ cdctest.UnchangedColumns &^ cdctest.SnapshotStart
-		partial = everyFault &^ cdctest.Compaction &^ cdctest.SnapshotStart
+	whole, partial := everyFault&^cdctest.UnchangedColumns, everyFault&^cdctest.Compaction
+	const (
+		inOrder  = ^cdctest.Reordering              // a stream's partitions must be read in order
+		bySource = inOrder &^ cdctest.SnapshotStart // a snapshot that has only an offset means log order
 	)
-	const inOrder = ^cdctest.Reordering // a stream's partitions must be read in order
 	for _, tc := range []struct {
 		name  string
 		cfg   cdctest.Config
@@ -115,8 +136,8 @@ func TestLibraryKeepsTheLaws(t *testing.T) {
 		{"events", under(cdctest.Events, whole&^cdctest.BadRecords), stream.Auto},
 		{"events with patches", under(cdctest.Events, partial&^cdctest.BadRecords), stream.Auto},
 		{"plain topic", under(cdctest.Compacted, whole), stream.Auto},
-		{"source order", under(cdctest.Debezium, partial&inOrder), stream.Source},
-		{"source order with schema", under(cdctest.DebeziumWithSchema, partial&inOrder), stream.Auto},
+		{"source order", under(cdctest.Debezium, partial&bySource), stream.Source},
+		{"source order with schema", under(cdctest.DebeziumWithSchema, partial&bySource), stream.Auto},
 		{"log order", under(cdctest.Debezium, partial&inOrder&^cdctest.Resend), stream.Log},
 		{"log order with re-sends", cdctest.Config{Format: cdctest.Debezium, Faults: partial & inOrder, Eventual: true}, stream.Log},
 		{"compacted Debezium topic", under(cdctest.Debezium, whole&inOrder), stream.Auto},
