@@ -1,0 +1,54 @@
+package main
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"github.com/cdcapply/cdcapply/cdc/maintain"
+)
+
+func pruneCommand(ctx context.Context, args []string, stdout, stderr io.Writer) error {
+	j := newJob("prune", "-window DURATION [-payloads DURATION] [-dry-run]", stderr)
+	var opts maintain.PruneOptions
+	j.DurationVar(&opts.Window, "window", 0, "how far back a replay or a restore may reach, such as 168h; older markers go")
+	j.BoolVar(&opts.DryRun, "dry-run", false, "show what would go, and change nothing")
+	payloads := j.Duration("payloads", 0, "drop the history's payloads that are older than this; keys and versions stay")
+	if err := parseOnlyFlags(j.FlagSet, args); err != nil {
+		return err
+	}
+	switch {
+	case opts.Window < 0 || *payloads < 0 || (opts.Window == 0 && *payloads == 0):
+		return usageError("give a -window above zero: how far back a replay or a restore may reach")
+	case opts.DryRun && *payloads > 0:
+		return usageError("-payloads has no dry run")
+	}
+	return j.run(ctx, func() error {
+		if *payloads > 0 {
+			n, err := j.store.ExpireHistory(ctx, time.Now().Add(-*payloads))
+			if err != nil {
+				return err
+			}
+			j.printf(stdout, "dropped %s from the history\n", count(n, "payload"))
+		}
+		if opts.Window == 0 {
+			return nil
+		}
+		report, err := j.table.Prune(ctx, opts)
+		if err != nil {
+			return err
+		}
+		did := "pruned"
+		if opts.DryRun {
+			did = "would prune"
+		}
+		j.printf(stdout, "%s %s of %d\n", did, count(report.Pruned, "marker"), report.Pruned+report.Kept)
+		if len(report.Horizon) > 0 {
+			j.printf(stdout, "horizon: %v\n", report.Horizon)
+		}
+		if report.HeldBack != "" && report.Kept > 0 {
+			j.printf(stdout, "held back: %s\n", report.HeldBack)
+		}
+		return nil
+	})
+}
