@@ -36,7 +36,7 @@ func orders(withSchema bool) []cdc.Message {
 		"transaction struct "+fields("id string", "total_order int64", "data_collection_order int64")+`"name":"event.block","version":1,`,
 		"op string", "ts_ms int64", "ts_us int64", "ts_ns int64")
 
-	messages := make([]cdc.Message, 1000)
+	messages := make([]cdc.Message, 100)
 	for i := range messages {
 		id, lsn, ms := 10000+i*37, 26392424+i*200, 1735732801000+i
 		key := fmt.Sprintf(`{"id":%d}`, id)

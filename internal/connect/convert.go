@@ -1,12 +1,13 @@
 package connect
 
 import (
+	"bytes"
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"math"
 	"math/big"
 	"slices"
-	"strconv"
 
 	"github.com/cdcapply/cdcapply/internal/jsonscan"
 )
@@ -92,8 +93,12 @@ func mismatch(value jsonscan.Node, want string) error {
 }
 
 func integer(value jsonscan.Node) (int64, error) {
-	if n, err := strconv.ParseInt(string(value.Raw()), 10, 64); err == nil {
-		return n, nil
+	digits, negative := bytes.CutPrefix(value.Raw(), []byte("-"))
+	switch n, ok := jsonscan.ParseUint(digits); {
+	case ok && !negative && n <= math.MaxInt64:
+		return int64(n), nil
+	case ok && negative && n <= -math.MinInt64:
+		return int64(-n), nil
 	}
 	return 0, mismatch(value, "an integer of 64 bits")
 }

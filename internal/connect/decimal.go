@@ -40,8 +40,6 @@ type number struct {
 	scale    int
 }
 
-var specialDecimals = map[string]string{"NAN": "NaN", "POSITIVE_INFINITY": "Infinity", "NEGATIVE_INFINITY": "-Infinity"}
-
 func (s *Schema) appendDecimal(dst []byte, value jsonscan.Node) (_ []byte, err error) {
 	var n number
 	var room [40]byte
@@ -50,8 +48,12 @@ func (s *Schema) appendDecimal(dst []byte, value jsonscan.Node) (_ []byte, err e
 		n, err = parseScaled(room[:0], value)
 	case value.Kind() == jsonscan.Bool:
 		err = mismatch(value, "a decimal")
-	case specialDecimals[string(text)] != "":
-		return append(dst, specialDecimals[string(text)]...), nil
+	case string(text) == "NAN":
+		return append(dst, "NaN"...), nil
+	case string(text) == "POSITIVE_INFINITY":
+		return append(dst, "Infinity"...), nil
+	case string(text) == "NEGATIVE_INFINITY":
+		return append(dst, "-Infinity"...), nil
 	case value.Kind() == jsonscan.Number || s.text || s.logical == variableDecimal || bytes.IndexByte(text, '.') >= 0:
 		n, err = parseNumber(room[:0], text)
 	default:
@@ -101,7 +103,10 @@ func parseBase64(room, text []byte, scale int) (number, error) {
 		}
 		room = large.Append(room, 10)
 	}
-	return number{negative, bytes.TrimLeft(room, "-0"), scale}, nil
+	if negative || room[0] == '0' {
+		room = room[1:]
+	}
+	return number{negative, room, scale}, nil
 }
 
 // parseNumber reads decimal text, with or without an exponent.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/cdcapply/cdcapply/internal/jsonscan"
 	"github.com/cdcapply/cdcapply/version"
 )
 
@@ -107,7 +108,7 @@ func (p *position) phase() version.Phase {
 }
 
 func (p *position) number(member string, text []byte) uint64 {
-	n, ok := parseUint(text)
+	n, ok := jsonscan.ParseUint(text)
 	switch {
 	case ok:
 		return n

@@ -2,7 +2,6 @@ package dbz
 
 import (
 	"bytes"
-	"strconv"
 	"strings"
 	"time"
 
@@ -96,7 +95,7 @@ func (s *Source) IsMongoDB() bool { return string(s.connector) == "mongodb" }
 
 // Time returns when the change was made, or zero if that is unknown.
 func (s *Source) Time() time.Time {
-	if millis, ok := parseUint(s.millis); ok && millis > 0 && millis < 1<<53 {
+	if millis, ok := jsonscan.ParseUint(s.millis); ok && millis > 0 && millis < 1<<53 {
 		return time.UnixMilli(int64(millis)).UTC()
 	}
 	return time.Time{}
@@ -131,18 +130,4 @@ func (s *Source) Place() string {
 		return string(bytes.Join([][]byte{s.scn, s.txSeq}, []byte(":")))
 	}
 	return string(s.commitLSN)
-}
-
-func parseUint(text []byte) (n uint64, ok bool) {
-	if len(text) > 19 { // it may overflow
-		n, err := strconv.ParseUint(string(text), 10, 64)
-		return n, err == nil
-	}
-	for _, c := range text {
-		if c -= '0'; c > 9 {
-			return 0, false
-		}
-		n = n*10 + uint64(c)
-	}
-	return n, len(text) > 0
 }

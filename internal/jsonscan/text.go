@@ -135,3 +135,18 @@ func AppendQuoted(dst, text []byte) []byte {
 	}
 	return append(dst, '"')
 }
+
+// ParseUint reads text that is nothing but decimal digits.
+func ParseUint(text []byte) (n uint64, ok bool) {
+	if len(text) > 19 { // it may overflow
+		n, err := strconv.ParseUint(string(text), 10, 64)
+		return n, err == nil
+	}
+	for _, c := range text {
+		if c -= '0'; c > 9 {
+			return 0, false
+		}
+		n = n*10 + uint64(c)
+	}
+	return n, len(text) > 0
+}
