@@ -21,6 +21,8 @@ type Dialect interface {
 	TypeFor(value []byte) string
 	// TableOptions ends the CREATE TABLE of one of the library's own tables.
 	TableOptions() string
+	// Guards says which races the database notices by itself.
+	Guards() Guards
 
 	// describe fills in t, and leaves it without columns if it does not exist.
 	describe(ctx context.Context, c *Conn, t *Table) error
@@ -37,9 +39,6 @@ type Dialect interface {
 	checkNow(ctx context.Context, c *Conn, t *Table) error
 	// classify recognises an error that the database itself sent.
 	classify(err error) (e *Error, ok bool)
-	// detectsOverwrite reports whether, in mode Snapshot, writing a row that
-	// has changed since the snapshot is a conflict.
-	detectsOverwrite() bool
 
 	// read is the expression that selects a column of the table named t.
 	read(*Column) string
@@ -87,6 +86,19 @@ const (
 	Latest
 )
 
+// Guards says what a transaction in mode Snapshot cannot do to a row that has
+// changed since its snapshot, without an error of class [Conflict].
+type Guards uint8
+
+const (
+	// GuardsNothing leaves it to the caller to lock the row and compare.
+	GuardsNothing Guards = iota
+	// GuardsWrites cannot write or lock the row.
+	GuardsWrites
+	// GuardsAll cannot write anything.
+	GuardsAll
+)
+
 // A Conn is a transaction in a session with known settings.
 type Conn struct {
 	Dialect Dialect
@@ -128,15 +140,6 @@ func Run(ctx context.Context, db *sql.DB, d Dialect, mode Mode, f func(*Conn) er
 func Join(ctx context.Context, tx *sql.Tx, d Dialect, f func(*Conn) error) error {
 	c := &Conn{Dialect: d, Tx: tx, mode: Latest, joined: true}
 	return c.savepoint(ctx, "cdc_join", func() error { return c.session(ctx, f) })
-}
-
-// Read calls f in a transaction that sees one snapshot.
-func Read(ctx context.Context, db *sql.DB, f func(*Conn) error) error {
-	d, err := Detect(ctx, db)
-	if err != nil {
-		return err
-	}
-	return Run(ctx, db, d, Snapshot, f)
 }
 
 func (c *Conn) session(ctx context.Context, f func(*Conn) error) (err error) {
@@ -209,10 +212,6 @@ func (c *Conn) LockTable(ctx context.Context, t *Table) error {
 	}
 	return nil
 }
-
-// DetectsOverwrite reports whether, in mode Snapshot, it is a [Conflict] to
-// write or lock a row that has changed since. If not, the caller must look.
-func (c *Conn) DetectsOverwrite() bool { return c.Dialect.detectsOverwrite() }
 
 // Exec runs a statement.
 func (c *Conn) Exec(ctx context.Context, statement string, args ...any) error {

@@ -30,7 +30,7 @@ func (c *Column) Encode(raw json.RawMessage) (Value, error) {
 		err = errors.New("the value is NULL, and the column is NOT NULL")
 	}
 	if err != nil {
-		return Value{}, &Error{Class: Refused, text: fmt.Sprintf("column %q (%s): %v", c.Name, c.Type, err)}
+		return Value{}, NewRefusal(fmt.Sprintf("column %q (%s): %v", c.Name, c.Type, err))
 	}
 	return v, nil
 }

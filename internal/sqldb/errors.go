@@ -56,6 +56,9 @@ func ClassOf(err error) Class {
 // NewConflict returns an error of class Conflict.
 func NewConflict(text string) error { return &Error{Class: Conflict, text: text} }
 
+// NewRefusal returns an error of class Refused.
+func NewRefusal(text string) error { return &Error{Class: Refused, text: text} }
+
 // The causes of a refusal, in the same words for every database.
 const (
 	byUnique  = "another row has the same value in a unique index"

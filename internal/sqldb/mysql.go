@@ -61,7 +61,7 @@ func (mysql) lockClause(lock Lock) string {
 
 func (mysql) checkNow(context.Context, *Conn, *Table) error { return nil }
 
-func (mysql) detectsOverwrite() bool { return false }
+func (mysql) Guards() Guards { return GuardsNothing }
 
 func (mysql) classify(err error) (*Error, bool) {
 	f, ok := field(err, "Number")

@@ -40,7 +40,11 @@ var postgresEnter, postgresUndo = func() (enter, undo string) {
 }()
 
 func (postgres) enter(ctx context.Context, c *Conn) error {
-	return c.Query(ctx, postgresEnter, nil, func(row []Value) error {
+	query := postgresEnter
+	if c.mode == Snapshot { // see lockTable: a wait for a row need never end
+		query += ", set_config('lock_timeout', '2s', true)"
+	}
+	return c.Query(ctx, query, nil, func(row []Value) error {
 		if level := row[0].Str(); c.joined && level != "read committed" {
 			return fmt.Errorf("the transaction is %s, so it cannot see what other writers have committed; begin it as READ COMMITTED", strings.ToUpper(level))
 		}
@@ -76,7 +80,7 @@ func (postgres) checkNow(ctx context.Context, c *Conn, t *Table) error {
 	return t.blame(c.Exec(ctx, "SET CONSTRAINTS ALL IMMEDIATE"))
 }
 
-func (postgres) detectsOverwrite() bool { return true }
+func (postgres) Guards() Guards { return GuardsWrites }
 
 func (postgres) classify(err error) (*Error, bool) {
 	server, ok := errors.AsType[interface {
@@ -218,7 +222,7 @@ func (postgres) deleteRows(ctx context.Context, c *Conn, t *Table, keys [][]Valu
 
 func execArrays(ctx context.Context, c *Conn, statement string, cols []*Column, rows [][]Value) (count int, err error) {
 	for _, chunk := range chunks(rows, len(rows), postgresChunk) {
-		n, err := c.Count(ctx, statement, arrays(cols, chunk)...)
+		n, err := c.exec(ctx, statement, false, arrays(cols, chunk))
 		if err != nil {
 			return 0, err
 		}

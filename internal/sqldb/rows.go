@@ -145,24 +145,16 @@ func (c *Conn) Page(ctx context.Context, t *Table, cols []*Column, r Range) (row
 	return rows, err
 }
 
-// Holds reports whether t has a row that meets the condition.
-func (c *Conn) Holds(ctx context.Context, t *Table, condition string) (found bool, err error) {
-	err = c.Query(ctx, "SELECT 1 FROM "+t.SQL+" WHERE "+condition+" LIMIT 1", nil, func([]Value) error {
-		found = true
-		return nil
-	})
-	return found, err
+// Count returns how many rows of t meet a condition, but at most limit.
+func (c *Conn) Count(ctx context.Context, t *Table, condition string, limit int, lock Lock) (n int, err error) {
+	query := "SELECT 1 FROM " + t.SQL + " WHERE " + condition + " LIMIT " + strconv.Itoa(limit) + c.Dialect.lockClause(lock)
+	err = c.Query(ctx, query, nil, func([]Value) error { n++; return nil })
+	return n, err
 }
 
-// Where returns the condition that col equals v, and its argument, for a
-// statement that has no other.
-func (c *Conn) Where(col *Column, operator string, v Value) (string, any) {
-	return " WHERE " + col.sql + " " + operator + " " + c.Dialect.param(col, 1), c.Dialect.arg(col, v)
-}
-
-// Count runs a statement, and returns how many rows it changed.
-func (c *Conn) Count(ctx context.Context, statement string, args ...any) (int, error) {
-	return c.exec(ctx, statement, false, args)
+// DeleteWhere removes the rows in which col is v.
+func (c *Conn) DeleteWhere(ctx context.Context, t *Table, col *Column, v Value) error {
+	return c.Exec(ctx, "DELETE FROM "+t.SQL+" WHERE "+col.sql+" = "+c.Dialect.param(col, 1), c.Dialect.arg(col, v))
 }
 
 // reads lists the expressions that select cols, each after a comma.

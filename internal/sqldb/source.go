@@ -25,9 +25,12 @@ type Keyed struct {
 
 // OpenSource describes a table. A nil key means its primary key.
 func OpenSource(ctx context.Context, db *sql.DB, schema, name string, key []string) (*Source, error) {
-	s := &Source{db: db}
-	err := Read(ctx, db, func(c *Conn) (err error) {
-		s.dialect = c.Dialect
+	d, err := Detect(ctx, db)
+	if err != nil {
+		return nil, err
+	}
+	s := &Source{db: db, dialect: d}
+	err = Run(ctx, db, d, Snapshot, func(c *Conn) (err error) {
 		if s.Table, err = c.Describe(ctx, schema, name); err != nil {
 			return err
 		}

@@ -33,8 +33,7 @@ func (sqlite) txOptions(Mode) *sql.TxOptions      { return nil }
 func (sqlite) lockTable(*Table) string            { return "" }
 func (sqlite) lockClause(Lock) string             { return "" }
 
-// A transaction that has read cannot write once any other has.
-func (sqlite) detectsOverwrite() bool { return true }
+func (sqlite) Guards() Guards { return GuardsAll }
 
 func (sqlite) checkNow(ctx context.Context, c *Conn, t *Table) error {
 	if !t.deferred {

@@ -33,6 +33,14 @@ const (
 	Other     // whatever the server makes of a string
 )
 
+// String returns the name of a kind that a key can have. The names are stored.
+func (k Kind) String() string {
+	if k >= JSON {
+		return "other"
+	}
+	return [...]string{"text", "integer", "boolean", "decimal", "float32", "float64", "bytes", "uuid", "date", "time", "timestamp", "zoned timestamp", "bits", "untyped"}[k]
+}
+
 // A Form says how a value was written as JSON. Most kinds take several, such
 // as 12.5 and "12.5", and a value must be read back in the one it came in.
 // The numbers are stored.

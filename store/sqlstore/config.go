@@ -1,0 +1,149 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/store"
+)
+
+// A Config describes a store. Only Table is needed for one that is set up.
+type Config[K comparable, V any] struct {
+	_ struct{}
+
+	// Table names the table, exactly and without quotes. An empty Schema is the
+	// connection's own.
+	Schema, Table string
+	// Layout and History are saved by [Store.Setup]. Zero means what was saved.
+	Layout  Layout
+	History History
+	// Columns converts between a V and its columns. Nil means the default.
+	Columns cdc.Columns[V]
+	// Outbox, if set, is called in each transaction that changes the table's
+	// rows, with one record for each: Live if it was written, and in any other
+	// state if it was removed. A parked row is reported once the table takes it.
+	// If Outbox fails, nothing is saved. A transaction may be run again, so it
+	// must have no effect outside tx, which it must not end.
+	Outbox func(ctx context.Context, tx *sql.Tx, changes []store.Record[K, V]) error
+	// MaxParked is how many keys may be parked before Update fails with
+	// [ErrTooManyParked]. Zero means 10,000, and a negative number means none.
+	MaxParked int
+
+	// The rest is for the layouts Clean and InRow.
+
+	// Key names the key's columns. Nil means the primary key.
+	Key []string
+	// IgnoreColumns names columns that are neither written nor read: those of
+	// the source that you do not want, and those that only the table has.
+	// Where a record had such a column, Update loads it as null.
+	IgnoreColumns []string
+	// AddColumns lets the store add a column that the table lacks, with a type
+	// guessed from its first value: boolean, a number, or else text.
+	AddColumns bool
+	// KeepDeleted leaves a deleted row's columns as they were, in layout InRow.
+	// Its values then still count in unique indexes. Erasure removes it anyway.
+	KeepDeleted bool
+	// AllowCascade accepts foreign keys of other tables that delete or change
+	// their rows when a row of this one is deleted. Those tables must not be fed
+	// by a stream: a replay would not bring the rows back.
+	AllowCascade bool
+}
+
+// settings is what the part of the store that knows no K or V needs of a Config.
+type settings struct {
+	schema, table string
+	layout        Layout
+	history       History
+	maxParked     int
+	key, ignore   []string
+
+	addColumns, keepDeleted, allowCascade bool
+}
+
+func (c *Config[K, V]) settings() (settings, error) {
+	s := settings{
+		schema: c.Schema, table: c.Table, layout: c.Layout, history: c.History, maxParked: max(c.MaxParked, 0),
+		key: slices.Clone(c.Key), ignore: slices.Clone(c.IgnoreColumns),
+		addColumns: c.AddColumns, keepDeleted: c.KeepDeleted, allowCascade: c.AllowCascade,
+	}
+	if c.MaxParked == 0 {
+		s.maxParked = 10_000
+	}
+	switch {
+	case c.Table == "" || strings.ContainsRune(c.Schema+c.Table, 0):
+		return s, errors.New("no table is named; set Table")
+	case c.Layout > InRow:
+		return s, errors.New("unknown Layout; use JSON, Clean or InRow")
+	case c.History > HistoryWithoutData:
+		return s, errors.New("unknown History; use NoHistory, FullHistory or HistoryWithoutData")
+	}
+	return s, s.suit(c.Layout)
+}
+
+// suit refuses settings that would have no effect in a layout.
+func (s *settings) suit(l Layout) error {
+	switch {
+	case l == JSON && (len(s.key) > 0 || len(s.ignore) > 0 || s.addColumns):
+		return errors.New("a JSON table takes any key and any column; Key, IgnoreColumns and AddColumns are for the layouts Clean and InRow")
+	case l != 0 && l != InRow && s.keepDeleted:
+		return errors.New("only the layout InRow can keep deleted rows; leave KeepDeleted unset")
+	}
+	return nil
+}
+
+// A Layout says where rows, versions and markers are kept.
+type Layout uint8
+
+const (
+	// JSON is a table that the store makes: key, version, and the row as JSON.
+	JSON Layout = iota + 1
+	// Clean is your table, with only live rows and no new column. Versions and
+	// markers are in a ledger table beside it.
+	Clean
+	// InRow is your table with four more columns, among them is_deleted. A
+	// deleted row stays, with is_deleted true and its source columns NULL.
+	InRow
+)
+
+var layoutNames = []string{"", "json", "clean", "in-row"}
+
+// String returns "json", "clean" or "in-row", and "" for zero.
+func (l Layout) String() string {
+	if l > InRow {
+		return fmt.Sprintf("layout(%d)", uint8(l))
+	}
+	return layoutNames[l]
+}
+
+// MarshalText returns what String does.
+func (l Layout) MarshalText() ([]byte, error) { return []byte(l.String()), nil }
+
+// UnmarshalText reads what String returns.
+func (l *Layout) UnmarshalText(text []byte) error {
+	i := slices.Index(layoutNames, string(text))
+	if i < 0 {
+		return fmt.Errorf("unknown layout %q; use json, clean or in-row", text)
+	}
+	*l = Layout(i)
+	return nil
+}
+
+// A History says what is kept of each event; see [store.Historian].
+type History uint8
+
+// The numbers are stored.
+const (
+	// NoHistory keeps nothing. A history that there is stays as it is.
+	NoHistory History = iota + 1
+	// FullHistory keeps each distinct event with its payload.
+	FullHistory
+	// HistoryWithoutData keeps keys, versions and ops.
+	HistoryWithoutData
+)
+
+func (h History) kept() bool { return h > NoHistory }

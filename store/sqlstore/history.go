@@ -1,0 +1,154 @@
+package sqlstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/cdcapply/cdcapply/internal/sqldb"
+	"github.com/cdcapply/cdcapply/store"
+)
+
+var errNoHistory = fmt.Errorf("%w: this store keeps no history; set History and call Setup", errors.ErrUnsupported)
+
+// planHistory leaves out the entries that the history has already.
+func (s *Store[K, V]) planHistory(ctx context.Context, t *txn, entries []store.Entry[K]) (c changes, err error) {
+	if !t.meta.history.kept() {
+		return c, nil
+	}
+	const versionAt = 2
+	var rows [][]sqldb.Value
+	index, now := map[[2]string]int{}, time.Now().UnixNano()
+	for i, entry := range entries {
+		name := [2]sqldb.Value{sqldb.String(truncateName)}
+		if entry.Op != "truncate" {
+			e, err := s.entryOf(t, entry.Key)
+			if err != nil {
+				return c, err
+			}
+			name = e.name
+		}
+		v, _ := entry.Version.MarshalBinary() // never fails
+		id := [2]string{name[0].Str(), string(entry.ID[:])}
+		if j, ok := index[id]; ok {
+			rows[j][versionAt].Text = []byte(max(string(v), rows[j][versionAt].Str()))
+			continue
+		}
+		if t.meta.history == HistoryWithoutData {
+			entry.Data = nil
+		}
+		// Adding i keeps entries of one version in the order in which they came.
+		index[id], rows = len(rows), append(rows, []sqldb.Value{
+			name[0], sqldb.String(id[1]), {Text: v}, sqldb.Integer(now + int64(i)), name[1], sqldb.String(entry.Op), {Text: entry.Data},
+		})
+	}
+	held := make([]bool, len(rows))
+	err = t.fetch(ctx, t.history, t.history.Columns[versionAt:versionAt+1], rows, func(i int, old []sqldb.Value) error {
+		if held[i] = true; old[0].Str() < rows[i][versionAt].Str() {
+			c.updates = append(c.updates, rows[i][:versionAt+1])
+		}
+		return nil
+	})
+	for i, row := range rows {
+		if !held[i] {
+			c.inserts = append(c.inserts, row)
+		}
+	}
+	return c, err
+}
+
+func (t *txn) writeHistory(ctx context.Context, p *plan) error {
+	if err := t.write(ctx, t.history, 3, &changes{updates: p.history.updates}); err != nil {
+		return err
+	}
+	return t.write(ctx, t.history, len(t.history.Columns), &changes{inserts: p.history.inserts})
+}
+
+// History implements [store.Historian].
+func (s *Store[K, V]) History(ctx context.Context, key K) iter.Seq2[store.Entry[K], error] {
+	return s.entries(ctx, func(t *txn, r *sqldb.Range) error {
+		e, err := s.entryOf(t, key)
+		r.Equal = nameOf(&e)
+		return err
+	})
+}
+
+// Truncates implements [store.Historian].
+func (s *Store[K, V]) Truncates(ctx context.Context) iter.Seq2[store.Entry[K], error] {
+	return s.entries(ctx, func(_ *txn, r *sqldb.Range) error {
+		r.Equal = []sqldb.Value{sqldb.String(truncateName)}
+		return nil
+	})
+}
+
+// ScanHistory implements [store.Historian].
+func (s *Store[K, V]) ScanHistory(ctx context.Context) iter.Seq2[store.Entry[K], error] {
+	return s.entries(ctx, func(_ *txn, r *sqldb.Range) error {
+		r.Where = "op <> 'truncate'"
+		return nil
+	})
+}
+
+// entries yields those in the range that narrow leaves.
+func (s *Store[K, V]) entries(ctx context.Context, narrow func(*txn, *sqldb.Range) error) iter.Seq2[store.Entry[K], error] {
+	return paged(func(r *sqldb.Range) (page []store.Entry[K], err error) {
+		err = s.turnPage(ctx, r, func(t *txn) ([][]sqldb.Value, error) {
+			if !t.meta.history.kept() {
+				return nil, errNoHistory
+			}
+			c := t.history.Columns
+			r.Order = []*sqldb.Column{c[0], c[2], c[3], c[1]} // as in the table's second index
+			if err := narrow(t, r); err != nil {
+				return nil, err
+			}
+			rows, err := t.page(ctx, t.history, c[4:], *r)
+			page = make([]store.Entry[K], len(rows))
+			for i := 0; i < len(rows) && err == nil; i++ {
+				page[i], err = s.historyEntry(t, rows[i])
+			}
+			return rows, err
+		})
+		return page, err
+	})
+}
+
+func (s *Store[K, V]) historyEntry(t *txn, row []sqldb.Value) (e store.Entry[K], err error) {
+	e.Op, e.Data = row[5].Str(), row[6].Text
+	if copy(e.ID[:], row[3].Text); e.Version.UnmarshalBinary(row[1].Text) != nil {
+		return e, errDamaged
+	}
+	if row[0].Str() != truncateName {
+		e.Key, err = s.keyOfID(t, keyID(row[0], row[4]))
+	}
+	return e, err
+}
+
+// ExpireHistory implements [store.Historian]. It works in small transactions.
+func (s *Store[K, V]) ExpireHistory(ctx context.Context, before time.Time) (expired int, err error) {
+	r := sqldb.Range{Limit: sqldb.PageSize, Where: fmt.Sprintf("data IS NOT NULL AND saved < %d", int64(before.Sub(time.Unix(0, 0))))}
+	for r.Limit > 0 {
+		var rows [][]sqldb.Value
+		err := s.update(ctx, shared, func(t *txn) (err error) {
+			if !t.meta.history.kept() {
+				return errNoHistory
+			}
+			if rows, err = t.page(ctx, t.history, nil, r); err != nil {
+				return err
+			}
+			cleared := make([][]sqldb.Value, len(rows))
+			for i, row := range rows {
+				cleared[i] = append(slices.Clone(row), sqldb.Value{})
+			}
+			return t.Update(ctx, t.history, sqldb.Write{Set: []*sqldb.Column{t.history.Column("data")}}, cleared)
+		})
+		if err != nil {
+			return expired, err
+		}
+		expired += len(rows)
+		advance(&r, rows)
+	}
+	return expired, nil
+}

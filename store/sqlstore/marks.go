@@ -1,0 +1,86 @@
+package sqlstore
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/cdcapply/cdcapply/internal/sqldb"
+)
+
+// Marks implements [store.Store].
+func (s *Store[K, V]) Marks(ctx context.Context) (marks map[string]string, err error) {
+	err = s.view(ctx, func(t *txn) (err error) {
+		marks, err = t.allMarks(ctx)
+		return err
+	})
+	return marks, err
+}
+
+func (t *txn) allMarks(ctx context.Context) (map[string]string, error) {
+	rows, err := t.Page(ctx, t.marks, t.marks.Columns[1:], sqldb.Range{Lock: t.lock})
+	marks := make(map[string]string, len(rows))
+	for _, row := range rows {
+		marks[row[0].Str()] = row[1].Str()
+	}
+	return marks, err
+}
+
+// A markSet is the marks that an Update names.
+type markSet struct {
+	names  []string // sorted
+	loaded map[string]string
+
+	changes
+	// kept and changed are the marks that existed, as they were read.
+	kept, changed read
+}
+
+func (t *txn) loadMarks(ctx context.Context, names []string) (*markSet, error) {
+	m := &markSet{names: slices.Compact(slices.Sorted(slices.Values(names))), loaded: map[string]string{}}
+	keys := make([][]sqldb.Value, len(m.names))
+	for i, name := range m.names {
+		if len(name) > sqldb.MaxName {
+			return nil, fmt.Errorf("the name of a mark has %d bytes; use a shorter topic or file name", len(name))
+		}
+		keys[i] = []sqldb.Value{sqldb.String(name)}
+	}
+	m.kept = read{table: t.marks, columns: t.marks.Columns[1:]}
+	m.changed = m.kept
+	return m, t.Select(ctx, t.marks, m.kept.columns, keys, t.lock, func(i int, row []sqldb.Value) error {
+		m.loaded[m.names[i]] = row[0].Str()
+		return nil
+	})
+}
+
+// become works out the changes that lead to the given marks.
+func (m *markSet) become(marks map[string]string) {
+	for _, name := range m.names {
+		old, existed := m.loaded[name]
+		value, exists := marks[name]
+		key, r := []sqldb.Value{sqldb.String(name)}, &m.changed
+		switch {
+		case exists == existed && value == old:
+			r = &m.kept
+		case exists:
+			m.put(existed, append(key, sqldb.String(value)))
+		default:
+			m.deletes = append(m.deletes, key)
+		}
+		if existed {
+			r.keys, r.rows = append(r.keys, key), append(r.rows, []sqldb.Value{sqldb.String(old)})
+		}
+	}
+}
+
+// saveMarks shares the locks of marks that were only read, so that writers of
+// different partitions do not wait for each other.
+func (t *txn) saveMarks(ctx context.Context, m *markSet) error {
+	if err := t.relock(ctx, sqldb.Share, false, m.kept); err != nil {
+		return err
+	}
+	if err := t.relock(ctx, sqldb.Exclusive, true, m.changed); err != nil {
+		return err
+	}
+	return t.write(ctx, t.marks, len(t.marks.Columns), &m.changes)
+}

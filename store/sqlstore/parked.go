@@ -1,0 +1,167 @@
+package sqlstore
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/internal/sqldb"
+	"github.com/cdcapply/cdcapply/internal/state"
+	"github.com/cdcapply/cdcapply/store"
+)
+
+// A parking is a row of the parked table.
+type parking struct {
+	reason string
+	since  int64 // in Unix milliseconds
+	// refused is false for a key that is only incomplete.
+	refused bool
+	// data is the row that the table refused, as JSON.
+	data []byte
+}
+
+func (e *entry) readParked(row []sqldb.Value) error {
+	e.parked = &parking{reason: row[0].Str(), since: row[1].Int(), refused: row[2].Bool(), data: row[3].Text}
+	e.skip = e.skip && !e.parked.refused // its row may be tried again
+	return nil
+}
+
+// Parked implements [store.Parker]. It yields keys in the order of their text.
+func (s *Store[K, V]) Parked(ctx context.Context) iter.Seq2[store.Parked[K], error] {
+	return paged(func(r *sqldb.Range) (page []store.Parked[K], err error) {
+		err = s.turnPage(ctx, r, func(t *txn) ([][]sqldb.Value, error) {
+			rows, err := t.page(ctx, t.parked, t.parked.Columns[1:4], *r)
+			page = make([]store.Parked[K], len(rows))
+			for i, row := range rows {
+				if page[i].Key, err = s.keyOfID(t, keyID(row[0], row[1])); err != nil {
+					break
+				}
+				page[i].Reason, page[i].Since = row[2].Str(), time.UnixMilli(row[3].Int())
+			}
+			return rows, err
+		})
+		return page, err
+	})
+}
+
+// RetryParked implements [store.Parker]. Update does the same by itself after
+// it has changed rows. Call this when the cure lay elsewhere, as a parent in
+// another table or an ALTER TABLE does, and at the end of the input.
+func (s *Store[K, V]) RetryParked(ctx context.Context) error {
+	refused := 0
+	if err := s.view(ctx, func(t *txn) error { refused = t.meta.refused; return nil }); err != nil || refused == 0 {
+		return err
+	}
+	s.cache.schema.Store(nil)
+	return s.retryParked(ctx)
+}
+
+func (s *Store[K, V]) retryParked(ctx context.Context) error {
+	return s.update(ctx, retrying, func(t *txn) error {
+		refused := t.meta.refused
+		changed, err := t.save(ctx, &plan{marks: new(markSet)})
+		if err == nil && !t.parkedChanged && t.meta.refused == refused {
+			return errUnchanged // and so disturbs no other writer
+		}
+		if err != nil {
+			return err
+		}
+		return s.notify(ctx, t, changed)
+	})
+}
+
+// retryIsDue lets a few parked rows be tried after every batch, and many take
+// a fifth of the time.
+func (e *engine) retryIsDue(refused int) bool {
+	next := e.cache.nextRetry.Load()
+	return refused <= 32 || next == nil || time.Now().After(*next)
+}
+
+func (e *engine) retried(began time.Time) {
+	e.cache.nextRetry.Store(new(time.Now().Add(4 * time.Since(began))))
+}
+
+// withRefused returns entries together with those of all other refused keys.
+func (t *txn) withRefused(ctx context.Context, entries []*entry) ([]*entry, error) {
+	rows, err := t.Page(ctx, t.parked, t.parked.Columns[1:2], sqldb.Range{Where: "refused = 1", Lock: t.lock})
+	if err != nil {
+		return nil, err
+	}
+	t.meta.refused = len(rows)
+	held := map[string]bool{}
+	for _, e := range entries {
+		held[e.id] = true
+	}
+	others, err := t.namedEntries(slices.DeleteFunc(rows, func(row []sqldb.Value) bool { return held[keyID(row[0], row[1])] }))
+	if err == nil {
+		err = t.load(ctx, others)
+	}
+	return slices.Concat(entries, others), err
+}
+
+// unparkable returns an error if the op was refused, and waiting cannot serve.
+func (o *op) unparkable() error {
+	switch {
+	case o.refusal == nil, o.whole && !o.inTable:
+	case !o.whole:
+		return fmt.Errorf("it refuses a change to the library's own columns: %s; exempt them", o.refusal.Error())
+	case o.state == store.Erased || o.state == store.Absent:
+		return fmt.Errorf("the row of a key that is to be %v cannot be removed: %s; remove what refers to it first", o.state, o.refusal.Error())
+	}
+	return nil
+}
+
+// writeParked brings the parked table up to date, and returns the reason of
+// the last key that it added.
+func (t *txn) writeParked(ctx context.Context, ops []*op) (latest string, err error) {
+	var c changes
+	for _, o := range ops {
+		if !o.whole {
+			continue
+		}
+		p := t.parkingOf(o)
+		switch {
+		case p == nil && o.parked != nil:
+			c.deletes = append(c.deletes, nameOf(o.entry))
+		case p == nil, o.change != store.Changed && p.reason == o.parked.reason:
+		default:
+			if o.parked != nil {
+				p.since = o.parked.since
+			} else {
+				latest = p.reason
+			}
+			c.put(o.parked != nil, []sqldb.Value{o.name[0], o.name[1], sqldb.String(p.reason), sqldb.Integer(p.since), sqldb.Boolean(p.refused), {Text: p.data}})
+		}
+	}
+	t.parkedChanged = !c.empty()
+	return latest, t.write(ctx, t.parked, len(t.parked.Columns), &c)
+}
+
+// parkingOf returns nil if the table shows the op's key as the source has it.
+func (t *txn) parkingOf(o *op) *parking {
+	p := &parking{since: time.Now().UnixMilli()}
+	switch {
+	case o.refusal != nil && o.state == store.Live:
+		row := make(cdc.Row, len(o.row))
+		for name, value := range o.row {
+			if row[name] = value; t.place(name) == placeIgnored {
+				row[name] = null
+			}
+		}
+		p.refused, p.reason, p.data = true, o.refusal.Error(), marshalRow(row)
+	case o.refusal != nil && o.inTable:
+		p.refused, p.reason = true, "the row cannot be deleted: "+o.refusal.Error()
+	case o.state == store.Incomplete:
+		p.reason = "the row is incomplete: no whole row has arrived under its patches"
+		cells, err := state.ReadCells(&store.Record[string, cdc.Row]{State: o.state, Extra: o.extra})
+		if missing := cells.Missing(); err == nil && len(missing) > 0 {
+			p.reason = fmt.Sprintf("the row is incomplete: no value has arrived for the columns %q", missing)
+		}
+	default:
+		return nil
+	}
+	return p
+}

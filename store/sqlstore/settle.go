@@ -1,0 +1,199 @@
+package sqlstore
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+
+	"github.com/cdcapply/cdcapply/internal/sqldb"
+)
+
+// settle gets as many ops into the table as it will take, in whatever order
+// that needs, and leaves a refusal in each of the others.
+func (t *txn) settle(ctx context.Context, ops []*op) (err error) {
+	for len(ops) > 0 {
+		before := len(ops)
+		if err := t.sift(ctx, ops, t.apply); err != nil {
+			return err
+		}
+		ops = refused(ops)
+		for _, vacate := range []vacater{t.setSpareValues, t.takeOut} {
+			if err := t.untangle(ctx, ops, vacate); err != nil {
+				return err
+			}
+			ops = refused(ops)
+		}
+		if len(ops) == before {
+			return t.tryAlike(ctx, ops)
+		}
+		slices.Reverse(ops) // a chain that was met from its wrong end now goes in one round
+	}
+	return nil
+}
+
+func refused(ops []*op) []*op {
+	return slices.DeleteFunc(slices.Clone(ops), func(o *op) bool { return o.refusal == nil })
+}
+
+// sift runs ops together, and then in ever smaller parts until it knows which
+// of them the table refuses.
+func (t *txn) sift(ctx context.Context, ops []*op, run func(context.Context, []*op) error) error {
+	taken, err := t.try(ctx, ops, run)
+	if err != nil || taken || len(ops) == 1 {
+		return err
+	}
+	for part := range slices.Chunk(ops, (len(ops)+7)/8) {
+		if err := t.sift(ctx, part, run); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// try runs all of ops, or none. Only a lone op is blamed for a refusal.
+func (t *txn) try(ctx context.Context, ops []*op, run func(context.Context, []*op) error) (taken bool, err error) {
+	if len(ops) == 0 {
+		return true, nil
+	}
+	err = t.Try(ctx, t.table, func() error { return run(ctx, ops) })
+	if errors.Is(err, sqldb.ErrRowMissing) {
+		err = sqldb.NewRefusal("the update passed the row by: a trigger or a policy skips it, or an identity column would change")
+	}
+	if err != nil && sqldb.ClassOf(err) != sqldb.Refused {
+		return false, err
+	}
+	if err == nil || len(ops) == 1 {
+		for _, o := range ops {
+			o.refusal = err
+		}
+	}
+	return err == nil, nil
+}
+
+// tryAlike tries ops with the same refusal together: they may be rows that are
+// each other's parents.
+func (t *txn) tryAlike(ctx context.Context, ops []*op) error {
+	alike := map[string][]*op{}
+	for _, o := range ops {
+		alike[o.refusal.Error()] = append(alike[o.refusal.Error()], o)
+	}
+	for _, group := range alike {
+		if len(group) > 1 && len(group) < len(ops) {
+			if _, err := t.try(ctx, group, t.apply); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// A vacater frees the unique values that an op's old row holds, and returns
+// the op that then writes the new row.
+type vacater func(context.Context, *op) (*op, error)
+
+var errTangled = errors.New("a vacated row could not be written")
+
+// untangle serves rows that each want a unique value which another still holds,
+// as two do that swap an email. It moves all old rows out of the way, and then
+// writes the new ones. If one of those is refused even so, all is undone and
+// tried again without it, so that no makeshift value is ever committed.
+func (t *txn) untangle(ctx context.Context, ops []*op, vacate vacater) error {
+	knot := slices.DeleteFunc(slices.Clone(ops), func(o *op) bool {
+		e, ok := errors.AsType[*sqldb.Error](o.refusal)
+		return !ok || !e.Duplicate || !o.inTable || o.remove
+	})
+	for len(knot) > 1 {
+		var moved, next []*op
+		err := t.Atomically(ctx, func() error {
+			for _, o := range knot {
+				var n *op
+				probe := []*op{{}} // so that o keeps its refusal
+				taken, err := t.try(ctx, probe, func(ctx context.Context, _ []*op) (err error) {
+					n, err = vacate(ctx, o)
+					return err
+				})
+				if err != nil {
+					return err
+				}
+				if taken {
+					moved, next = append(moved, o), append(next, n)
+				}
+			}
+			if err := t.sift(ctx, next, t.apply); err != nil || len(refused(next)) == 0 {
+				return err
+			}
+			return errTangled
+		})
+		if err != nil && !errors.Is(err, errTangled) {
+			return err
+		}
+		knot = nil
+		for i, o := range moved {
+			if err == nil {
+				o.refusal = nil
+			} else if next[i].refusal == nil {
+				knot = append(knot, o)
+			}
+		}
+	}
+	return nil
+}
+
+var errCannotVacate = sqldb.NewRefusal("the row cannot be moved out of the way")
+
+// oldRow returns what the table holds in the given columns of an op's row.
+func (t *txn) oldRow(ctx context.Context, o *op, columns []*sqldb.Column) (row []sqldb.Value, err error) {
+	err = t.Select(ctx, t.table, columns, [][]sqldb.Value{o.key}, sqldb.Exclusive, func(_ int, values []sqldb.Value) error {
+		row = slices.Clone(values)
+		return nil
+	})
+	if err == nil && row == nil {
+		err = errCannotVacate
+	}
+	return row, err
+}
+
+// setSpareValues gives each unique column that is about to change NULL, or a
+// random value. The row stays, so its children do not mind.
+func (t *txn) setSpareValues(ctx context.Context, o *op) (*op, error) {
+	old, err := t.oldRow(ctx, o, o.write.Set)
+	if err != nil {
+		return nil, err
+	}
+	var w sqldb.Write
+	args := slices.Clone(o.key)
+	for i, col := range o.write.Set {
+		if !slices.ContainsFunc(t.table.Indexes, func(x sqldb.Index) bool { return slices.Contains(x.Columns, col) }) {
+			continue
+		}
+		from, _ := col.Decode(old[i], sqldb.Natural) // what cannot be decoded counts as changed
+		to, _ := col.Decode(o.args[len(o.key)+i], sqldb.Natural)
+		var random [16]byte
+		rand.Read(random[:])
+		if spare, ok := col.Spare(random); ok && !col.Fixed && !col.Equal(from, to) {
+			w.Set, args = append(w.Set, col), append(args, spare)
+		}
+	}
+	if len(w.Set) == 0 {
+		return nil, errCannotVacate
+	}
+	return new(*o), t.Update(ctx, t.table, w, [][]sqldb.Value{args})
+}
+
+// takeOut deletes the row, to be inserted again with the columns that only the
+// target has. It serves where a check constraint allows no spare value.
+func (t *txn) takeOut(ctx context.Context, o *op) (*op, error) {
+	if len(t.table.Cascades) > 0 {
+		return nil, errCannotVacate
+	}
+	others := slices.DeleteFunc(slices.Clone(t.table.Columns), func(col *sqldb.Column) bool {
+		return col.Generated || slices.Contains(o.write.Set, col) || slices.Contains(o.write.Reset, col) || slices.Contains(t.table.Key, col)
+	})
+	old, err := t.oldRow(ctx, o, others)
+	if err != nil {
+		return nil, err
+	}
+	insert := &op{entry: &entry{}, write: &sqldb.Write{Set: slices.Concat(o.write.Set, others)}, args: slices.Concat(o.args, old)}
+	return insert, t.Delete(ctx, t.table, [][]sqldb.Value{o.key})
+}

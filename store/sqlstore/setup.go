@@ -1,0 +1,178 @@
+package sqlstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/cdcapply/cdcapply/internal/sqldb"
+)
+
+// DDL returns the statements that the store still needs, to be run in order:
+// none once it is set up. They create the library's own tables and, for layout
+// InRow alone, add columns to yours. It fails if your table is missing or unfit.
+func (s *Store[K, V]) DDL(ctx context.Context) (statements []string, err error) {
+	err = s.inspect(ctx, func(c *sqldb.Conn) (err error) {
+		statements, err = s.ddl(ctx, c)
+		return err
+	})
+	return statements, s.wrap(err)
+}
+
+// Setup runs the statements of [Store.DDL]. It can be called at every start,
+// and by several processes at once.
+func (s *Store[K, V]) Setup(ctx context.Context) error {
+	if s.tx != nil {
+		return s.wrap(errors.New("it cannot be set up in a joined transaction; call Setup before WithTx"))
+	}
+	defer s.cache.schema.Store(nil)
+	// A statement fails if another process gets in first. Then less is left to do.
+	for attempt := 1; ; attempt++ {
+		statements, err := s.DDL(ctx)
+		if err != nil {
+			return err
+		}
+		if err = s.execute(ctx, statements); err == nil || attempt == 8 {
+			return s.wrap(err)
+		}
+		if err := pause(ctx, time.Duration(attempt)*20*time.Millisecond); err != nil {
+			return err
+		}
+	}
+}
+
+// execute runs each statement by itself, since MySQL would commit them anyway.
+func (e *engine) execute(ctx context.Context, statements []string) error {
+	d, err := e.dialect(ctx)
+	if err != nil {
+		return err
+	}
+	for _, statement := range statements {
+		if _, err := e.db.ExecContext(ctx, statement); err != nil {
+			return fmt.Errorf("%w, in: %s", sqldb.Scrub(err, d), statement)
+		}
+	}
+	return nil
+}
+
+func (s *settings) ddl(ctx context.Context, c *sqldb.Conn) (statements []string, err error) {
+	d := c.Dialect
+	m, err := findMeta(ctx, c, newTables(d, s.schema, s.table, 0).meta)
+	isNew := errors.Is(err, ErrNotSetUp)
+	switch {
+	case isNew && s.layout == 0:
+		return nil, fmt.Errorf("%w, and no layout is chosen; check the table's name, or set Layout", ErrNotSetUp)
+	case isNew:
+		m.layout = s.layout
+	case err != nil:
+		return nil, err
+	}
+	if err := s.checkLayout(m); err != nil {
+		return nil, err
+	}
+	t := newTables(d, s.schema, s.table, m.layout)
+	if statements, err = s.tableDDL(ctx, c, m.layout, t.ledger); err != nil {
+		return nil, err
+	}
+	if isNew {
+		statements = append(statements, t.ledger.Create(d), t.marks.Create(d), t.parked.Create(d), t.letters.Create(d, "UNIQUE (row_key, letter)"), t.meta.Create(d))
+	}
+	history := m.history
+	if s.changesHistory(m) {
+		history = s.history
+		statements = append(statements, t.history.Create(d, "UNIQUE (row_key, version, saved, entry)"))
+	}
+	// The row comes last: where it is, everything is.
+	if isNew {
+		statements = append(statements, fmt.Sprintf("INSERT INTO %s (id, format, layout, %s, turn, parked, refused, spilled) VALUES (1, %d, %d, %d, 0, 0, 0, 0)",
+			t.meta.SQL, d.Quote("history"), format, m.layout, history))
+	} else if history != m.history {
+		statements = append(statements, fmt.Sprintf("UPDATE %s SET %s = %d, turn = turn + 1", t.meta.SQL, d.Quote("history"), history))
+	}
+	return statements, nil
+}
+
+// tableDDL checks the table that the caller named, and returns its changes.
+func (s *settings) tableDDL(ctx context.Context, c *sqldb.Conn, l Layout, ledger *sqldb.Table) (statements []string, err error) {
+	if l == JSON {
+		t, err := c.Describe(ctx, s.schema, s.table)
+		if errors.Is(err, sqldb.ErrNoTable) {
+			return nil, nil
+		}
+		if err == nil && !slices.Equal(sqldb.Names(t.Columns[:min(len(t.Columns), len(ledger.Columns))]), sqldb.Names(ledger.Columns)) {
+			err = errors.New("it exists, and is not a table that layout json made; use layout clean for it, or choose another name")
+		}
+		return nil, err
+	}
+	t, err := s.describeTable(ctx, c, l)
+	if err != nil || l != InRow {
+		return nil, err
+	}
+	for _, own := range inRowColumns {
+		definition := c.Dialect.OwnType(own.Type)
+		if !own.Nullable {
+			definition += " NOT NULL DEFAULT FALSE"
+		}
+		if t.Column(own.Name) == nil {
+			statements = append(statements, t.AddColumn(c.Dialect, own.Name, definition))
+		}
+	}
+	return statements, nil
+}
+
+// alter adds the columns that a batch found missing.
+func (e *engine) alter(ctx context.Context, sc *schema, missing *unknownColumns) error {
+	var statements []string
+	for _, name := range missing.names {
+		statements = append(statements, sc.table.AddColumn(sc.dialect, name, sc.dialect.TypeFor(missing.samples[name])))
+	}
+	return e.execute(ctx, statements)
+}
+
+// Check reports what keeps the store from being used, and how to mend it: a
+// key that is not unique, a collation that merges keys, a cascade, rows without
+// versions, a newer format. The first use of a store checks the same.
+func (s *Store[K, V]) Check(ctx context.Context) error {
+	s.cache.schema.Store(nil)
+	s.cache.checked.Store(false)
+	return s.view(ctx, func(*txn) error { return nil })
+}
+
+// A Description says how a store and its table are made.
+type Description struct {
+	_ struct{}
+
+	Layout  Layout
+	History History
+	// Key names the key's columns, and Types gives the SQL type of every column
+	// by its name. Both are nil in layout JSON.
+	Key   []string
+	Types map[string]string
+}
+
+// Describe reads the table's definition. Given a layout, it also works before
+// the store is set up.
+func (s *Store[K, V]) Describe(ctx context.Context) (d Description, err error) {
+	err = s.inspect(ctx, func(c *sqldb.Conn) error {
+		m, err := findMeta(ctx, c, newTables(c.Dialect, s.schema, s.table, 0).meta)
+		if errors.Is(err, ErrNotSetUp) && s.layout != 0 {
+			m, err = meta{layout: s.layout, history: s.history}, nil
+		}
+		if d = (Description{Layout: m.layout, History: max(m.history, NoHistory)}); err != nil || d.Layout == JSON {
+			return err
+		}
+		t, err := c.Describe(ctx, s.schema, s.table)
+		if err != nil {
+			return err
+		}
+		err = t.SetKey(s.key)
+		d.Key, d.Types = sqldb.Names(t.Key), map[string]string{}
+		for _, col := range t.Columns {
+			d.Types[col.Name] = col.Type
+		}
+		return err
+	})
+	return d, s.wrap(err)
+}

@@ -1,0 +1,182 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"maps"
+
+	"github.com/cdcapply/cdcapply/internal/sqldb"
+	"github.com/cdcapply/cdcapply/store"
+)
+
+// A Store is a table in an SQL database. It is safe for concurrent use.
+//
+// K is a string, an integer or a struct of the key's columns. In the typed
+// layouts a string is a JSON object of those columns, such as {"id":7}, or the
+// text of the only one; all spellings of one row's key are the same key.
+type Store[K comparable, V any] struct {
+	*engine
+	codec  codec[V]
+	outbox func(context.Context, *sql.Tx, []store.Record[K, V]) error
+}
+
+var _ interface {
+	store.Store[string, struct{}]
+	store.Snapshotter[string, struct{}]
+	store.Parker[string]
+	store.Historian[string]
+} = (*Store[string, struct{}])(nil)
+
+// New returns a store on db, which it never closes. It runs no SQL: see
+// [Store.Setup] and [Store.Check].
+func New[K comparable, V any](db *sql.DB, c Config[K, V]) (*Store[K, V], error) {
+	settings, err := c.settings()
+	if err = errors.Join(err, checkKeyType[K]()); err == nil && db == nil {
+		err = errors.New("the database is nil")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("sqlstore: %w", err)
+	}
+	return &Store[K, V]{engine: &engine{settings: &settings, db: db, cache: new(cache)}, codec: newCodec(c.Columns), outbox: c.Outbox}, nil
+}
+
+// WithTx returns the same store inside tx, which it never commits or rolls
+// back. Several stores can join one transaction. The result is for one
+// goroutine at a time, and on PostgreSQL tx must be READ COMMITTED.
+//
+// From its first Update until tx ends, it has the table to itself. A call that
+// fails leaves tx as it was, and is not retried: after [ErrTransient], roll tx
+// back and begin again.
+func (s *Store[K, V]) WithTx(tx *sql.Tx) *Store[K, V] {
+	joined := *s
+	joined.engine = &engine{settings: s.settings, db: s.db, tx: tx, cache: s.cache}
+	return &joined
+}
+
+// Update implements [store.Store]. A row that the table refuses is parked, and
+// Update succeeds.
+func (s *Store[K, V]) Update(ctx context.Context, q store.Query[K], decide func(*store.Batch[K, V]) error) error {
+	retry := false
+	err := s.update(ctx, shared, func(t *txn) error {
+		retry = false
+		p, err := s.decide(ctx, t, q, decide)
+		if err != nil {
+			return err
+		}
+		if p.empty() {
+			return errUnchanged
+		}
+		changed, err := t.save(ctx, p)
+		if err != nil {
+			return err
+		}
+		retry = !t.alone && len(changed) > 0 && t.meta.refused > 0 && s.retryIsDue(t.meta.refused)
+		return s.notify(ctx, t, changed)
+	})
+	if err == nil && retry {
+		// The batch is saved, so this cannot fail it. What stays parked is listed,
+		// and RetryParked reports the error.
+		_ = s.retryParked(ctx)
+	}
+	return err
+}
+
+// decide loads what q names, and returns what the caller wants saved.
+func (s *Store[K, V]) decide(ctx context.Context, t *txn, q store.Query[K], decide func(*store.Batch[K, V]) error) (_ *plan, err error) {
+	p := new(plan)
+	if p.marks, err = t.loadMarks(ctx, q.Marks); err != nil {
+		return nil, err
+	}
+	entries, slots := make([]entry, 0, len(q.Keys)), make([]store.Slot[K, V], 0, len(q.Keys)) // neither may move
+	b := store.Batch[K, V]{Slots: make([]*store.Slot[K, V], len(q.Keys)), Marks: maps.Clone(p.marks.loaded), KeepsHistory: t.meta.history.kept()}
+	index := make(map[string]int, len(q.Keys))
+	for i, key := range q.Keys {
+		e, err := s.entryOf(t, key)
+		if err != nil {
+			return nil, err
+		}
+		j, seen := index[e.id]
+		if !seen {
+			j, index[e.id], e.skip = len(entries), len(entries), true
+			entries, slots = append(entries, e), append(slots, store.Slot[K, V]{Record: store.Record[K, V]{Key: key}})
+			p.entries = append(p.entries, &entries[j])
+		}
+		entries[j].skip = entries[j].skip && q.SkipValue != nil && q.SkipValue[i]
+		b.Slots[i] = &slots[j]
+	}
+	sortEntries(p.entries)
+	if err := t.load(ctx, p.entries); err != nil {
+		return nil, err
+	}
+	for i := range slots {
+		e, slot := &entries[i], &slots[i]
+		slot.Version, slot.State, slot.Extra, slot.Skipped = e.version, e.state, e.extra, e.skip && e.state == store.Live
+		if slot.Value, err = s.codec.get(t, e, true); err != nil {
+			return nil, err
+		}
+	}
+	if err := decide(&b); err != nil {
+		return nil, callerError{err}
+	}
+	for i := range slots {
+		if err := s.take(t, &entries[i], &slots[i]); err != nil {
+			return nil, err
+		}
+	}
+	p.marks.become(b.Marks)
+	p.history, err = s.planHistory(ctx, t, b.History)
+	return p, err
+}
+
+// take copies into an entry what was decided for its slot.
+func (s *Store[K, V]) take(t *txn, e *entry, slot *store.Slot[K, V]) error {
+	switch {
+	case slot.Change == store.Changed:
+		e.change, e.version, e.state, e.extra = store.Changed, slot.Version, slot.State, slot.Extra
+		if e.row, e.data, e.skip = nil, nil, false; e.state == store.Live {
+			return s.codec.put(t, e, slot.Value)
+		}
+	case slot.Change == store.ExtraChanged && e.state != store.Absent:
+		e.change, e.extra = store.ExtraChanged, slot.Extra
+	}
+	return nil
+}
+
+func (s *Store[K, V]) records(t *txn, entries []*entry) (records []store.Record[K, V], err error) {
+	records = make([]store.Record[K, V], len(entries))
+	for i, e := range entries {
+		r := &records[i]
+		r.Version, r.State, r.Extra = e.version, e.state, e.extra
+		if r.Key, err = s.keyOfEntry(t, e); err != nil {
+			return nil, err
+		}
+		if r.Value, err = s.codec.get(t, e, false); err != nil {
+			return nil, err
+		}
+	}
+	return records, nil
+}
+
+// notify calls the outbox. It is a transaction's last step.
+func (s *Store[K, V]) notify(ctx context.Context, t *txn, changed []*entry) error {
+	if s.outbox == nil || len(changed) == 0 {
+		return nil
+	}
+	records, err := s.records(t, changed)
+	if err == nil {
+		err = t.Leave(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	if err = s.outbox(ctx, t.Tx, records); err == nil {
+		return nil
+	}
+	// Its statements can meet a deadlock or a lost connection, as the store's can.
+	if failure := sqldb.Scrub(err, t.dialect); sqldb.ClassOf(failure) >= sqldb.Conflict {
+		return failure
+	}
+	return callerError{fmt.Errorf("the outbox of table %q: %w", s.table, err)}
+}

@@ -1,0 +1,150 @@
+package sqlstore
+
+import (
+	"context"
+	"slices"
+
+	"github.com/cdcapply/cdcapply/internal/sqldb"
+)
+
+// A txn is one attempt at a transaction.
+//
+// A shared one reads a snapshot and holds no lock while its caller decides.
+// Before it writes, it locks all that it read and makes sure that none of it
+// has changed. What does not exist cannot be locked: if the transaction creates
+// it, the primary key stands guard, and otherwise this rule does: only a
+// transaction that is alone may create a mark, remove anything, park a key, or
+// rely on a key's staying absent. It advances the turn in the meta row, which
+// every shared writer locks and compares.
+type txn struct {
+	*sqldb.Conn
+	*schema
+	engine *engine
+
+	alone bool
+	// retry asks for the parked rows to be tried even if they are not due.
+	retry bool
+	// fresh says that the schema was read for this very call.
+	fresh bool
+	// lock is the one that plain reads take.
+	lock sqldb.Lock
+	meta meta
+
+	reads         []read
+	sources       *sources // made when first needed
+	parkedChanged bool
+}
+
+// A read is the rows that a shared transaction found in one query.
+type read struct {
+	table      *sqldb.Table
+	columns    []*sqldb.Column
+	keys, rows [][]sqldb.Value
+}
+
+var errRace = sqldb.NewConflict("another writer changed what this one had read")
+
+func (t *txn) begin(ctx context.Context) (err error) {
+	if t.alone || t.engine.tx != nil {
+		t.lock = sqldb.Current
+	}
+	if t.alone {
+		if err := t.LockTable(ctx, t.tables.meta); err != nil {
+			return err
+		}
+		if err := t.Exec(ctx, "UPDATE "+t.tables.meta.SQL+" SET turn = turn + 1"); err != nil {
+			return err
+		}
+	}
+	if t.meta, err = readMeta(ctx, t.Conn, t.tables.meta, t.lock); err != nil || t.engine.cache.checked.Load() {
+		return err
+	}
+	err = t.checkVersions(ctx)
+	t.engine.cache.checked.Store(err == nil)
+	return err
+}
+
+// fetch calls each with the rows of those keys that table holds, which are
+// each's to keep, and notes them for relock.
+func (t *txn) fetch(ctx context.Context, table *sqldb.Table, columns []*sqldb.Column, keys [][]sqldb.Value, each func(i int, row []sqldb.Value) error) error {
+	rows := make([][]sqldb.Value, len(keys))
+	block := make([]sqldb.Value, 0, len(keys)*len(columns))
+	err := t.Select(ctx, table, columns, keys, t.lock, func(i int, row []sqldb.Value) error {
+		block = append(block, row...)
+		rows[i] = slices.Clip(block[len(block)-len(row):])
+		return each(i, rows[i])
+	})
+	t.reads = append(t.reads, read{table, columns, keys, rows})
+	return err
+}
+
+// holdTurn keeps any transaction from being alone until this one ends, and
+// fails if one has been since its snapshot.
+func (t *txn) holdTurn(ctx context.Context) error {
+	if t.alone || t.dialect.Guards() == sqldb.GuardsAll {
+		return nil
+	}
+	now, err := readMeta(ctx, t.Conn, t.tables.meta, sqldb.Share)
+	if err == nil && now.turn != t.meta.turn {
+		return errRace
+	}
+	return err
+}
+
+// relock locks the rows that were read, and fails if any has changed. If the
+// transaction is about to write them all, the database may do that by itself.
+func (t *txn) relock(ctx context.Context, lock sqldb.Lock, writesAll bool, reads ...read) error {
+	if guards := t.dialect.Guards(); t.alone || guards == sqldb.GuardsAll || guards == sqldb.GuardsWrites && writesAll {
+		return nil
+	}
+	for _, r := range reads {
+		var keys, rows [][]sqldb.Value
+		for i, row := range r.rows {
+			if row != nil {
+				keys, rows = append(keys, r.keys[i]), append(rows, row)
+			}
+		}
+		same := 0
+		err := t.Select(ctx, r.table, r.columns, keys, lock, func(i int, row []sqldb.Value) error {
+			if slices.EqualFunc(row, rows[i], sqldb.Value.Same) {
+				same++
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		if same < len(keys) {
+			return errRace
+		}
+	}
+	return nil
+}
+
+// changes collects writes to one of the library's tables.
+type changes struct {
+	inserts, updates, deletes [][]sqldb.Value
+}
+
+// put notes a row that starts with its key.
+func (c *changes) put(exists bool, row []sqldb.Value) {
+	if exists {
+		c.updates = append(c.updates, row)
+	} else {
+		c.inserts = append(c.inserts, row)
+	}
+}
+
+func (c *changes) empty() bool { return len(c.inserts)+len(c.updates)+len(c.deletes) == 0 }
+
+// write saves changes whose rows hold the first width columns of table.
+func (t *txn) write(ctx context.Context, table *sqldb.Table, width int, c *changes) error {
+	w := sqldb.Write{Set: table.Columns[len(table.Key):width]}
+	if err := t.Delete(ctx, table, c.deletes); err != nil {
+		return err
+	}
+	if err := t.Update(ctx, table, w, c.updates); err != nil {
+		return err
+	}
+	return t.Insert(ctx, table, w, c.inserts)
+}
