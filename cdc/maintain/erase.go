@@ -57,11 +57,7 @@ func (t *Table[K, V]) Erase(ctx context.Context, key K, others ...Eraser[K]) err
 			errs = append(errs, fmt.Errorf("the key is erased in the table but not everywhere else, so erase it again: %w", err))
 		}
 	}
-	p, err := t.parkedAs(ctx, key)
-	if p.Reason != "" {
-		err = refuse("the key is blocked, but the table will not give up its row (%s); mend that and erase it again", p.Reason)
-	}
-	return errors.Join(append(errs, err)...)
+	return errors.Join(errs...)
 }
 
 // erased returns the marker of an erased key that has reached version v.

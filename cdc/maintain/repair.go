@@ -26,7 +26,9 @@ func (c *check[K, V]) repair(ctx context.Context, differences []difference[K]) (
 			return err
 		}
 		for i, s := range b.Slots {
-			if wrote[i] = stampOf(&s.Record) == differences[i].record; wrote[i] {
+			seen := differences[i].record
+			if wrote[i] = seen.holds(stampOf(&s.Record)); wrote[i] {
+				s.State, s.Version = seen.state, seen.version
 				if err := c.mend(s, &differences[i], v); err != nil {
 					return err
 				}

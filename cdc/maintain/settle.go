@@ -28,6 +28,13 @@ func stampOf[K comparable, V any](r *store.Record[K, V]) stamp {
 	return stamp{r.Version, r.State, sha256.Sum256(x.Cells)}
 }
 
+// holds reports whether a record has had no event between s and now. A store may
+// show a row that was added by hand as live, at its marker's version or the lowest.
+func (s stamp) holds(now stamp) bool {
+	byHand := stamp{newer(s.version, version.Start(0)), store.Live, s.cells}
+	return now == s || (now == byHand && (s.state == store.Absent || s.state == store.Deleted))
+}
+
 // A suspect is a key as it was before a wait. Its record was read before its
 // source row, so that row is at least as new as the record.
 type suspect[K comparable] struct {

@@ -60,6 +60,7 @@ func (t *Table[K, V]) Sweep(ctx context.Context, opts SweepOptions[K]) (rows int
 		return found.rows, err
 	}
 
+	t.progress("rows to sweep", found.rows)
 	sweep := cdc.Event[K, V]{Op: cdc.Truncate, Version: version.Start(v.epoch())}
 	if _, err := cdc.NewApplier(t.store).WithColumns(t.columns).Apply(ctx, sweep); err != nil {
 		return found.rows, err

@@ -133,35 +133,26 @@ func (t *Table[K, V]) check(ctx context.Context, opts VerifyOptions[K], repairs 
 	if c.target == nil {
 		c.target = storeReader[K, V]{t}
 	}
-	if err := c.compareColumns(); err != nil {
-		return VerifyReport{}, err
-	}
+	c.compareColumns()
 	err := c.run(ctx)
 	return c.report, err
 }
 
 // compareColumns finds the columns that the target lacks, if both sides know
 // theirs, and leaves them out from then on.
-func (c *check[K, V]) compareColumns() error {
-	source, ok := c.Source.(columnLister)
-	if !ok {
-		return nil
+func (c *check[K, V]) compareColumns() {
+	source, sourceKnows := c.Source.(columnLister)
+	target, targetKnows := c.target.(columnLister)
+	if !sourceKnows || !targetKnows {
+		return
 	}
-	for _, column := range c.Ignore {
-		if !slices.Contains(source.Columns(), column) {
-			return fmt.Errorf("the source has no column %q to ignore; check the name and its case", column)
-		}
-	}
-	if target, ok := c.target.(columnLister); ok {
-		for _, column := range source.Columns() {
-			named := func(name string) bool { return strings.EqualFold(name, column) }
-			if !slices.ContainsFunc(target.Columns(), named) && !slices.Contains(c.Ignore, column) {
-				c.report.Lacking = append(c.report.Lacking, column)
-			}
+	has := target.Columns()
+	for _, column := range source.Columns() {
+		if !slices.ContainsFunc(has, func(name string) bool { return strings.EqualFold(name, column) }) && !slices.Contains(c.Ignore, column) {
+			c.report.Lacking = append(c.report.Lacking, column)
 		}
 	}
 	c.Ignore = slices.Concat(c.Ignore, c.report.Lacking)
-	return nil
 }
 
 func (c *check[K, V]) run(ctx context.Context) error {

@@ -108,7 +108,3 @@ func (d *dbFlags) openTable(ctx context.Context, db *sql.DB, name string, ignore
 	}
 	return s, s.Check(ctx)
 }
-
-func openTable(ctx context.Context, db *sql.DB, name string) (*tableStore, error) {
-	return new(dbFlags).openTable(ctx, db, name)
-}

@@ -23,6 +23,7 @@ type job struct {
 	*flag.FlagSet
 	database dbFlags
 	name     string
+	ignore   cli.List
 	progress *cli.Progress
 
 	// Set by run.
@@ -35,6 +36,7 @@ func newJob(command, synopsis string, stderr io.Writer) *job {
 	j := &job{FlagSet: newFlagSet(command, "-db URL -table NAME "+synopsis, stderr), progress: cli.NewProgress(stderr)}
 	j.database.register(j.FlagSet)
 	j.StringVar(&j.name, "table", "", "the `table` that the sink writes, as TABLE or SCHEMA.TABLE")
+	j.Var(&j.ignore, "ignore", "the `columns` that the sink ignores; they are neither compared nor repaired")
 	return j
 }
 
@@ -52,7 +54,7 @@ func (j *job) run(ctx context.Context, do func() error) (err error) {
 		return err
 	}
 	defer j.db.Close()
-	if j.store, err = openTable(ctx, j.db, j.name); err != nil {
+	if j.store, err = j.database.openTable(ctx, j.db, j.name, j.ignore...); err != nil {
 		return err
 	}
 	defer j.progress.Clear()

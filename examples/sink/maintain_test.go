@@ -135,7 +135,9 @@ func TestResyncRefusesAGrowingTopic(t *testing.T) {
 	s.expect(0, s.catchUp())
 	var output transcript
 	status := make(chan int)
-	go func() { status <- sink(t.Context(), s.on("resync", "-brokers", s.brokers, "-quiet", "1s"), &output, &output) }()
+	go func() {
+		status <- sink(t.Context(), s.on("resync", "-brokers", s.brokers, "-quiet", "1s"), &output, &output)
+	}()
 	for {
 		select {
 		case got := <-status:
@@ -240,5 +242,4 @@ func TestJobsRefuseBadCommandLines(t *testing.T) {
 	}
 	s.expect(1, s.on("verify", "-source", s.file+".typo"), "-source is neither")
 	s.expect(1, s.on("resync", "-brokers", s.brokers, "-topic", "typo"), "typo")
-	s.expect(1, s.on("verify", "-source", s.source("(1,'a')"), "-ignore", "typo"), "typo")
 }

@@ -78,11 +78,9 @@ func compare(ctx context.Context, command string, args []string, stdout, stderr 
 	var (
 		source sourceFlags
 		log    logFlags
-		ignore cli.List
 	)
 	source.register(j)
 	log.register(j)
-	j.Var(&ignore, "ignore", "source `columns` to leave out, such as those that the sink ignores")
 	lag := j.Duration("lag", 0, "the longest that a commit takes to reach Kafka (default: 3s with -brokers, else none)")
 	if err := parseOnlyFlags(j.FlagSet, args); err != nil {
 		return err
@@ -99,7 +97,7 @@ func compare(ctx context.Context, command string, args []string, stdout, stderr 
 			return err
 		}
 		defer closeSource()
-		opts := maintain.VerifyOptions[string]{Source: reader, Ignore: ignore, Lag: *lag, Ends: log.ends(j)}
+		opts := maintain.VerifyOptions[string]{Source: reader, Ignore: j.ignore, Lag: *lag, Ends: log.ends(j)}
 		lacking, err := aimAtTable(ctx, j, reader, &opts)
 		if err != nil {
 			return err
