@@ -9,6 +9,8 @@ import (
 	"iter"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/cdcapply/cdcapply/cdc"
@@ -47,7 +49,7 @@ func (l *letterFlags) register(fs *flag.FlagSet) {
 }
 
 // open returns no letters if they are off.
-func (l *letterFlags) open(_ context.Context, k *kafkaFlags, s *tableStore, table string) (_ deadLetters, closeLetters func(), _ error) {
+func (l *letterFlags) open(ctx context.Context, k *kafkaFlags, s *tableStore, table string) (_ deadLetters, closeLetters func(), _ error) {
 	switch {
 	case l.inTable:
 		return s.DeadLetters(), func() {}, nil
@@ -60,6 +62,10 @@ func (l *letterFlags) open(_ context.Context, k *kafkaFlags, s *tableStore, tabl
 		return nil, nil, err
 	}
 	letters, err := kafka.NewDeadLetters(cl, l.topic, table)
+	// A mistyped name is better found now than at the first bad message.
+	if topics, _ := kadm.NewClient(cl).ListTopics(ctx, l.topic); errors.Is(topics[l.topic].Err, kerr.UnknownTopicOrPartition) {
+		err = fmt.Errorf("the dead-letter topic %q does not exist; create it with cleanup.policy=compact", l.topic)
+	}
 	if err != nil {
 		cl.Close()
 		return nil, nil, err

@@ -137,7 +137,7 @@ func (f *runFlags) logger(w io.Writer) *slog.Logger {
 // tuneMemory spends up to a fixed amount of memory on collecting less often.
 func tuneMemory(batchBytes int) {
 	if os.Getenv("GOMEMLIMIT") == "" && os.Getenv("GOGC") == "" {
-		debug.SetMemoryLimit(max(192<<20, 16*int64(batchBytes)))
+		debug.SetMemoryLimit(max(160<<20, 12*int64(batchBytes)))
 		debug.SetGCPercent(400)
 	}
 }

@@ -288,6 +288,7 @@ func TestRunCommandLine(t *testing.T) {
 	s.expect(2, s.catchUp("-topic", "items"), "TOPIC=TABLE")
 	s.expect(2, s.catchUp("-topic", "items=parts"), "one table")
 	s.expect(2, s.catchUp("-dead-letters", "topic:items"), "of their own")
+	s.expect(1, s.catchUp("-dead-letters", "topic:typo"), `"typo" does not exist`)
 	s.expect(2, s.catchUp("-type", "made=week"), "week")
 	s.expect(1, s.catchUp("-topic", "parts=absent"), "absent")
 	if output := s.expect(2, s.catchUp("postgres://u:hunter2@h/d?a=b")); strings.Contains(output, "hunter2") {
