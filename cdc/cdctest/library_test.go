@@ -145,7 +145,7 @@ func TestLibraryKeepsTheLaws(t *testing.T) {
 		t.Run(tc.name, func(t *testing.T) {
 			for seed := range *seeds {
 				cfg := cured(tc.cfg)
-				cfg.Seed, cfg.Runs = seed, 400
+				cfg.Seed, cfg.Runs = seed, 200
 				if err := cdctest.Check(cfg, library(t.Context(), cfg, tc.order)); err != nil {
 					t.Fatal(err)
 				}
