@@ -118,7 +118,7 @@ func (c *Column) Equal(a, b json.RawMessage) bool {
 	w, errW := c.encode(b)
 	switch {
 	case errV != nil || errW != nil:
-		return sameJSON(a, b)
+		return SameJSON(a, b)
 	case v.IsNull() || w.IsNull():
 		return v.Same(w)
 	case c.Kind == Array:
@@ -126,12 +126,14 @@ func (c *Column) Equal(a, b json.RawMessage) bool {
 		y, okY := elements(b)
 		return v.Same(w) || okX && okY && slices.EqualFunc(x, y, c.element.Equal)
 	case c.Kind == JSON, c.Kind == Decimal, v.Form == Bare || w.Form == Bare:
-		return v.Same(w) || sameJSON(v.Text, w.Text)
+		return v.Same(w) || SameJSON(v.Text, w.Text)
 	}
 	return v.Same(w)
 }
 
-func sameJSON(a, b []byte) bool {
+// SameJSON reports whether a and b are JSON with the same value. Numbers are
+// compared exactly.
+func SameJSON(a, b []byte) bool {
 	decode := func(text []byte) (v any, ok bool) {
 		d := json.NewDecoder(bytes.NewReader(text))
 		d.UseNumber()

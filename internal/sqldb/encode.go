@@ -177,7 +177,7 @@ func becomesNumber(text []byte) bool {
 		return false
 	}
 	var back Value
-	return back.Scan(sqliteNumber(text)) != nil || !bytes.Equal(back.Text, text)
+	return back.Scan(sqliteNumber(text)) != nil || back.Form != Bare || !bytes.Equal(back.Text, text)
 }
 
 func (c *Column) encodeBytes(text []byte) ([]byte, error) {

@@ -180,8 +180,16 @@ WHERE m.type = 'table' AND ?1 COLLATE NOCASE IN (m.name, f."table")`, func(r []V
 			t.Cascades = append(t.Cascades, Cascade{Name: "to " + r[1].Str(), Child: r[0].Str(), Own: strings.EqualFold(r[0].Str(), t.Name)})
 		}
 	})
+	ask("SELECT sql, ?2 FROM "+tables+" WHERE type = 'table' AND name = ?1 COLLATE NOCASE", func(r []Value) {
+		for _, match := range sqliteConstraint.FindAllStringSubmatch(r[0].Str(), -1) {
+			t.addConstraint(match[1])
+		}
+	})
 	return err
 }
+
+// No pragma lists the names of check constraints.
+var sqliteConstraint = regexp.MustCompile(`(?i)\bCONSTRAINT\s+\W?(\w+)`)
 
 var sqliteScale = regexp.MustCompile(`\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)`)
 

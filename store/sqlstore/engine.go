@@ -146,6 +146,8 @@ func (e *engine) transact(ctx context.Context, a access, f func(*txn) error) err
 				return nil
 			case a == shared && (errors.Is(err, errAlone) || errors.Is(err, sqldb.ErrRowMissing) || class == sqldb.Refused):
 				a = alone
+			case errors.Is(err, errOutdated):
+				since = sc.read.Add(1)
 			case errors.Is(err, errRetryFirst):
 				a = retrying
 			case a == shared && class == sqldb.Conflict && e.tx == nil:

@@ -43,6 +43,7 @@ var (
 	errAlone      = errors.New("the transaction needs the table to itself")
 	errRetryFirst = errors.New("the parked rows must be tried before more are parked")
 	errStale      = errors.New("the table's definition may have changed")
+	errOutdated   = errors.New("the table's definition is older than its rows")
 	errUnchanged  = errors.New("the transaction has nothing to commit")
 )
 

@@ -149,13 +149,12 @@ func (s *Store[K, V]) Scan(ctx context.Context) iter.Seq2[store.Record[K, V], er
 // transaction that keeps no writer waiting, until read returns.
 func (s *Store[K, V]) Snapshot(ctx context.Context, read func(map[string]string, iter.Seq2[store.Record[K, V], error]) error) error {
 	var result error
-	called := false
 	err := s.update(ctx, shared, func(t *txn) error {
 		marks, err := t.allMarks(ctx)
-		if err != nil || called {
+		if err != nil {
 			return err
 		}
-		called, t.fresh = true, true // from here on there is no second attempt
+		t.fresh = true // read is called once, so nothing may ask for a second attempt
 		result = read(marks, s.scan(ctx, func(_ context.Context, f func(*txn) error) error { return s.wrap(f(t)) }))
 		return errUnchanged
 	})

@@ -17,6 +17,8 @@ type schema struct {
 	read    time.Time
 	dialect sqldb.Dialect
 	layout  Layout
+	// known is how many source columns there were when it was read.
+	known int
 
 	// The rest is for the typed layouts.
 	table *sqldb.Table
@@ -41,7 +43,7 @@ func (s *settings) readSchema(ctx context.Context, c *sqldb.Conn) (*schema, erro
 		return nil, fmt.Errorf("%w for this History; call Setup to change it, or leave History unset", ErrNotSetUp)
 	}
 	sc.layout, sc.tables = m.layout, newTables(c.Dialect, s.schema, s.table, m.layout)
-	if sc.layout == JSON {
+	if sc.known = len(m.sources); sc.layout == JSON {
 		return sc, nil
 	}
 	if sc.table, err = s.describeTable(ctx, c, sc.layout); err != nil {

@@ -79,6 +79,8 @@ func (t *txn) decodeRow(e *entry) (row cdc.Row, err error) {
 	}
 	for i, name := range t.meta.sources {
 		switch form, present := e.forms.get(i); {
+		case present && src.places[i] == placeMissing && !t.fresh:
+			return nil, errStale
 		case !present || src.places[i] == placeMissing:
 		case src.places[i] == placeIgnored:
 			row[name] = null

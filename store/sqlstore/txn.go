@@ -56,8 +56,14 @@ func (t *txn) begin(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if t.meta, err = readMeta(ctx, t.Conn, t.tables.meta, t.lock); err != nil || t.engine.cache.checked.Load() {
+	if t.meta, err = readMeta(ctx, t.Conn, t.tables.meta, t.lock); err != nil {
 		return err
+	}
+	if len(t.meta.sources) > t.known {
+		return errOutdated // the table may have gained the new ones since
+	}
+	if t.engine.cache.checked.Load() {
+		return nil
 	}
 	err = t.checkVersions(ctx)
 	t.engine.cache.checked.Store(err == nil)

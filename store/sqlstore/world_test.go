@@ -118,11 +118,7 @@ func (w *world) rows(query string) (lines []string) {
 	names, err := rows.Columns()
 	w.must(err)
 	for rows.Next() {
-		values, targets := make([]sql.NullString, len(names)), make([]any, len(names))
-		for i := range values {
-			targets[i] = &values[i]
-		}
-		w.must(rows.Scan(targets...))
+		values := w.scan(rows, len(names))
 		texts := make([]string, len(values))
 		for i, v := range values {
 			if texts[i] = v.String; !v.Valid {
@@ -133,6 +129,15 @@ func (w *world) rows(query string) (lines []string) {
 	}
 	w.must(rows.Err())
 	return lines
+}
+
+func (w *world) scan(rows *sql.Rows, n int) []sql.NullString {
+	values, targets := make([]sql.NullString, n), make([]any, n)
+	for i := range values {
+		targets[i] = &values[i]
+	}
+	w.must(rows.Scan(targets...))
+	return values
 }
 
 func (w *world) equal(what string, got, want any) {
@@ -262,3 +267,7 @@ func (w *world) parks(s *rowStore, ids ...string) []store.Parked[string] {
 	}
 	return parked
 }
+
+func sqlite(t *testing.T, l sqlstore.Layout) *world   { return &world{t, testdb.SQLite(t), l} }
+func postgres(t *testing.T, l sqlstore.Layout) *world { return &world{t, testdb.Postgres(t), l} }
+func mysql(t *testing.T, l sqlstore.Layout) *world    { return &world{t, testdb.MySQL(t), l} }

@@ -1,0 +1,61 @@
+package sqlstore_test
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"log"
+
+	_ "modernc.org/sqlite"
+
+	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/store/sqlstore"
+	"github.com/cdcapply/cdcapply/version"
+)
+
+// Two customers swap their unique emails, and the changes arrive one by one.
+func Example() {
+	check := func(err error) {
+		if err != nil {
+			log.Fatal(err)
+		}
+	}
+	ctx := context.Background()
+	db, err := sql.Open("sqlite", ":memory:")
+	check(err)
+	defer db.Close()
+	db.SetMaxOpenConns(1) // each connection would have a memory of its own
+	_, err = db.ExecContext(ctx, "CREATE TABLE customers (id INTEGER PRIMARY KEY, email TEXT NOT NULL UNIQUE)")
+	check(err)
+
+	type Customer struct {
+		Email string `json:"email"`
+	}
+	customers, err := sqlstore.New(db, sqlstore.Config[int, Customer]{Table: "customers", Layout: sqlstore.Clean})
+	check(err)
+	check(customers.Setup(ctx))
+
+	applier := cdc.NewApplier(customers)
+	setEmail := func(v int64, id int, email string) {
+		_, err := applier.Apply(ctx, cdc.Event[int, Customer]{Op: cdc.Upsert, Key: id, Version: version.Int(v), Data: Customer{email}})
+		check(err)
+		var table string
+		check(db.QueryRowContext(ctx, "SELECT group_concat(id || ':' || email, ' ' ORDER BY id) FROM customers").Scan(&table))
+		fmt.Println(table)
+		for p, err := range customers.Parked(ctx) {
+			check(err)
+			fmt.Printf("  %d is parked: %s\n", p.Key, p.Reason)
+		}
+	}
+	setEmail(1, 1, "a@example.com")
+	setEmail(2, 2, "b@example.com")
+	setEmail(5, 1, "b@example.com")
+	setEmail(4, 2, "a@example.com")
+
+	// Output:
+	// 1:a@example.com
+	// 1:a@example.com 2:b@example.com
+	// 1:a@example.com 2:b@example.com
+	//   1 is parked: column "email": another row has the same value in a unique index (code 2067)
+	// 1:b@example.com 2:a@example.com
+}
