@@ -90,7 +90,11 @@ func history(changes, keys int) (lines []string, table string) {
 // Four processes race from the setting up of the ledger on. Each is killed and
 // started again a few times, with more time to live each time, until one ends.
 func TestKilledProcessesLeaveTheSourceTable(t *testing.T) {
-	lines, want := history(12_000, 1500)
+	changes := 4500 // three batches
+	if os.Getenv("CDCAPPLY_SLOW") != "" {
+		changes = 12_000
+	}
+	lines, want := history(changes, changes/8)
 	testdb.Each(t, func(t *testing.T, db *testdb.DB) {
 		createAccounts(t, db)
 		var kills atomic.Int32
@@ -134,14 +138,18 @@ func runFor(life time.Duration, stop <-chan struct{}, args ...string) (killed bo
 	if err := cmd.Start(); err != nil {
 		return false, err
 	}
-	ended := make(chan error, 1)
-	go func() { ended <- cmd.Wait() }()
+	var exit error
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		exit = cmd.Wait()
+	}()
 	select {
-	case err := <-ended:
-		if err != nil {
-			err = fmt.Errorf("%w: %s", err, stderr.String())
+	case <-ended:
+		if exit != nil {
+			return false, fmt.Errorf("%w: %s", exit, stderr.String())
 		}
-		return false, err
+		return false, nil
 	case <-time.After(life):
 	case <-stop:
 	}

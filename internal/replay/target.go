@@ -55,7 +55,7 @@ func (r *run) open(ctx context.Context) error {
 	}
 	marks, err := r.openDB(ctx)
 	if err != nil {
-		return fmt.Errorf("%s: %w", dburl.Redact(r.DB), err)
+		return err
 	}
 	saved, err := state.ReadMark[state.Stream](marks, state.StreamMark)
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 )
 
 // A verdict stands in for the testing.T of a check that is meant to fail.
@@ -18,7 +19,11 @@ func (v *verdict) Fatalf(string, ...any) { v.failed.Store(true); runtime.Goexit(
 func (v *verdict) Skipf(string, ...any)  { runtime.Goexit() }
 
 func TestBrokenStoresFail(t *testing.T) {
-	var checks sync.WaitGroup // most of their time is spent waiting
+	// These stores never lock, so patience costs nothing, and a busy machine
+	// must not keep two writers from meeting.
+	defer func(usual time.Duration) { patience = usual }(patience)
+	patience = time.Minute
+	var checks sync.WaitGroup
 	defer checks.Wait()
 	for f, promise := range map[fault]string{
 		savesDespiteError:     "Update/failed_decide_saves_nothing",

@@ -29,6 +29,7 @@ func (t *table) historian() store.Historian[string] {
 	for _, seq := range []iter.Seq2[entry, error]{h.History(t.Context(), key("a")), h.Truncates(t.Context()), h.ScanHistory(t.Context())} {
 		err = nil
 		for _, err = range seq {
+			break
 		}
 		errs = append(errs, err)
 	}

@@ -11,7 +11,7 @@ import (
 
 // patience is how long a writer is held in decide for another, whom a store
 // that locks will never let in. A slow machine can hide a fault, not invent one.
-const patience = 200 * time.Millisecond
+var patience = 200 * time.Millisecond
 
 func await(c <-chan struct{}) {
 	select {
