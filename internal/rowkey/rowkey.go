@@ -29,14 +29,22 @@ func Canonical(raw []byte) (string, error) {
 	return FromObject(object)
 }
 
-// IsObject reports whether raw starts like a JSON object.
+// IsObject reports whether raw starts like a JSON object. Text that only starts
+// with a brace, as a Windows GUID or {user}:7 does, is not like one.
 func IsObject(raw []byte) bool {
-	for _, c := range raw {
-		if c != ' ' && c != '\t' && c != '\r' && c != '\n' {
-			return c == '{'
-		}
+	raw = skipSpace(raw)
+	if len(raw) == 0 || raw[0] != '{' {
+		return false
 	}
-	return false
+	raw = skipSpace(raw[1:])
+	return len(raw) == 0 || raw[0] == '"' || raw[0] == '}'
+}
+
+func skipSpace(b []byte) []byte {
+	for len(b) > 0 && (b[0] == ' ' || b[0] == '\t' || b[0] == '\r' || b[0] == '\n') {
+		b = b[1:]
+	}
+	return b
 }
 
 // FromText is [Canonical] for a key that does not start like an object.

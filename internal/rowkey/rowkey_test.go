@@ -25,6 +25,8 @@ var canonical = map[string]string{
 	`{"id":"\u000A\u001F\u0022\\"}`:          `{"id":"\n\u001f\"\\"}`,
 	`{"id":{"z":[ 1, {"y":1,"x":2}],"a":1}}`: `{"id":{"a":1,"z":[1,{"x":2,"y":1}]}}`,
 	`user 7 `:                                `user 7 `,
+	`{user}:7`:                               `{user}:7`,
+	`{3F2504E0-4F89}`:                        `{3F2504E0-4F89}`,
 	`"a"`:                                    `"a"`,
 	`[1, 2]`:                                 `[1, 2]`,
 }
@@ -35,7 +37,7 @@ func TestCanonical(t *testing.T) {
 			t.Errorf("%s gives %s, %v; want %s", raw, got, err, want)
 		}
 	}
-	for _, raw := range []string{``, `{}`, `{"id":null}`, ` {"id":"secret"`, `{secret}`, `{"id":"secret","id":2}`, `{"id":"secret\ud800"}`, "{\"id\":\"secret\xff\"}", "secret\xff"} {
+	for _, raw := range []string{``, `{}`, `{"id":null}`, ` {"id":"secret"`, `{`, `{ "secret"}`, `{"id":"secret","id":2}`, `{"id":"secret\ud800"}`, "{\"id\":\"secret\xff\"}", "secret\xff"} {
 		if got, err := rowkey.Canonical([]byte(raw)); err == nil || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%q gives %q, %v", raw, got, err)
 		}
