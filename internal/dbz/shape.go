@@ -29,7 +29,9 @@ func IsEnvelope(payload jsonscan.Node) bool {
 	if source.Kind() == jsonscan.Object {
 		return payload.Has("before") || payload.Has("after") || source.Has("connector")
 	}
-	return max(payload.Get("before").Kind(), payload.Get("after").Kind()) == jsonscan.Object && payload.Has("before", "after")
+	// A transform may have dropped source, and with it one of the images.
+	hasRow := max(payload.Get("before").Kind(), payload.Get("after").Kind()) == jsonscan.Object
+	return hasRow && (payload.Has("before", "after") || slices.Contains([]string{"c", "r", "u", "d"}, string(op.Text())))
 }
 
 // IsNotice reports whether a message is one of those that Debezium sends beside

@@ -96,10 +96,12 @@ func hasOwnHeader(m cdc.Message) bool {
 	return slices.ContainsFunc(m.Headers, func(h cdc.Header) bool { return strings.HasPrefix(h.Key, dbz.HeaderPrefix) })
 }
 
-// isForeign recognises Canal, Maxwell and both versions of wal2json. Taken for
-// rows, their deletes would be stored.
+// isForeign recognises Canal, Maxwell, GoldenGate, both versions of wal2json,
+// and Debezium's changes as CloudEvents or in a wrapper that is not Connect's.
+// Taken for rows, their deletes and placeholders would be stored.
 func isForeign(payload jsonscan.Node) bool {
-	return payload.Has("database", "table", "type", "ts", "data") ||
+	return payload.Has("database", "table", "type", "ts", "data") || payload.Has("table", "op_type", "op_ts") ||
+		payload.Has("specversion", "iodebeziumop") || payload.Len() <= 2 && dbz.IsEnvelope(payload.Get("payload")) ||
 		payload.Has("action", "schema", "table") && (payload.Has("columns") || payload.Has("identity")) ||
 		payload.Get("change").Kind() == jsonscan.Array && bytes.HasPrefix(payload.Get("change").AppendCompact(nil), []byte(`[{"kind":`))
 }
@@ -158,7 +160,7 @@ func (a *auto) Decode(ctx context.Context, dst []cdc.Change[cdc.Row], m cdc.Mess
 	case s == envelope:
 		doubt = fmt.Sprintf("the first row looked %v, but this is an envelope of format %v", Plain, Debezium)
 	case s == foreign && f == Auto:
-		doubt = fmt.Sprintf("the value looks like a change from Canal, Maxwell or wal2json, which are not supported, but may be a %v row", Plain)
+		doubt = fmt.Sprintf("the value looks like a change in a form that is not supported (Canal, Maxwell, GoldenGate, wal2json, CloudEvents, or an envelope in an unknown wrapper), but may be a %v row", Plain)
 	case f == Auto: // a tombstone, a notice or a fault, which are alike in every format
 		return a.decoders[Debezium].Decode(ctx, dst, m)
 	case s == flattened || s == connectTombstone || s == notice || a.typed:

@@ -41,6 +41,22 @@ func TestDetect(t *testing.T) {
 	}
 }
 
+func TestAChangeIsNeverTakenForAPlainRow(t *testing.T) {
+	for value, want := range map[string]format.Format{
+		`{"op":"c","after":{"id":1}}`:                                       format.Debezium,
+		`{"op":"d","before":{"id":1}}`:                                      format.Debezium,
+		`{"payload":{"op":"d","before":{"id":1},"source":{}}}`:              format.Auto,
+		`{"schema":{},"payload":{"op":"d","before":{"id":1},"source":{}}}`:  format.Auto,
+		`{"specversion":"1.0","iodebeziumop":"d","data":{"before":{}}}`:     format.Auto,
+		`{"table":"T","op_type":"D","op_ts":"2024-02-29","before":{"a":1}}`: format.Auto,
+		`{"op":"resize","after":{"width":1}}`:                               format.Plain,
+	} {
+		if got := format.Detect(message(value)); got != want {
+			t.Errorf("%s is %v, want %v", value, got, want)
+		}
+	}
+}
+
 func TestAuto(t *testing.T) {
 	for _, test := range []struct {
 		name     string
