@@ -116,6 +116,7 @@ func TestPositions(t *testing.T) {
 		{"r", `"connector":"postgresql","lsn":20,"snapshot":"true"`, zero},
 		{"u", `"connector":"postgresql","lsn":20,"sequence":null`, zero},
 		{"u", `"connector":"postgresql","sequence":"[\"20\"]"`, zero},
+		{"r", `"connector":"postgresql","sequence":"[]","lsn":20,"snapshot":"true"`, zero},
 		{"u", `"connector":"postgresql","sequence":"[\"10\",\"-1\"]"`, refused},
 		{"u", `"connector":"postgresql","sequence":"[\"10\",\"18446744073709551616\"]"`, refused},
 		{"u", `"connector":"postgresql","sequence":"10"`, refused},

@@ -121,10 +121,11 @@ func (p *position) number(member string, text []byte) uint64 {
 }
 
 func (p *position) postgres(s *Source) version.Version {
-	if len(s.sequence) == 0 && (s.sequence == nil || len(s.lsn) > 0) {
+	first, last, ok := splitSequence(s.sequence)
+	isShort := len(s.sequence) == 0 || (ok && bytes.IndexByte(s.sequence, ',') < 0)
+	if s.sequence == nil || (isShort && len(s.lsn) > 0) {
 		return version.Version{} // a bare lsn does not order even one key
 	}
-	first, last, ok := splitSequence(s.sequence)
 	if !ok && len(s.sequence) > 0 {
 		p.malformed = "sequence"
 	}
