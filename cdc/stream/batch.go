@@ -23,7 +23,8 @@ type batch[V any] struct {
 	late     bool // these are dead letters, applied again
 	messages []cdc.Message
 	decoded  []decoded[V]
-	saved    int // how many messages are done
+	saved    int              // how many messages are done
+	spared   map[uint32]int64 // see findSpared
 }
 
 // decoded is what one message holds.
@@ -35,13 +36,14 @@ type decoded[V any] struct {
 	outcome cdc.Outcome
 }
 
-func (d *decoded[V]) truncates() bool {
+// truncate returns the message's truncate, or nil if it has none.
+func (d *decoded[V]) truncate() *cdc.Change[V] {
 	for i := range d.changes {
 		if d.changes[i].Op == cdc.Truncate {
-			return true
+			return &d.changes[i]
 		}
 	}
-	return false
+	return nil
 }
 
 func (t *table[V]) decode(ctx context.Context, messages []cdc.Message, late bool) *Batch {
@@ -72,7 +74,7 @@ func (b *batch[V]) apply(ctx context.Context) (results []Result, err error) {
 	defer func() { b.count(results) }()
 	for b.saved < len(b.messages) {
 		end := b.saved
-		for end < len(b.messages) && b.decoded[end].err == nil && !b.decoded[end].truncates() {
+		for end < len(b.messages) && b.decoded[end].err == nil && b.decoded[end].truncate() == nil {
 			end++
 		}
 		var more []Result
@@ -82,11 +84,7 @@ func (b *batch[V]) apply(ctx context.Context) (results []Result, err error) {
 		case b.decoded[end].err != nil:
 			err = b.setAside(ctx, end)
 		default:
-			// The position waits until the truncate's rows are gone, so that a
-			// crash on the way brings the message again.
-			if more, err = b.write(ctx, end, end+1, false); err == nil {
-				b.decoded[end] = decoded[V]{}
-			}
+			more, err = b.truncate(ctx, end)
 		}
 		if results == nil {
 			results = more
@@ -98,6 +96,19 @@ func (b *batch[V]) apply(ctx context.Context) (results []Result, err error) {
 		}
 	}
 	return results, nil
+}
+
+// truncate applies message i. Its position waits until the truncate's rows are
+// gone, so that a crash on the way brings the message again.
+func (b *batch[V]) truncate(ctx context.Context, i int) ([]Result, error) {
+	if err := b.findSpared(ctx, b.decoded[i].truncate()); err != nil {
+		return nil, err
+	}
+	results, err := b.write(ctx, i, i+1, false)
+	if err == nil {
+		b.decoded[i] = decoded[V]{}
+	}
+	return results, err
 }
 
 // writeUpTo saves the messages before end, or before the first that is refused.

@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"context"
 	"fmt"
 	"time"
 
@@ -32,7 +33,7 @@ func (w *writer[V]) redundantTombstone(at place, s *store.Slot[string, V], seen 
 // of it. It notes in the epoch and in seen what later checks go by.
 func (w *writer[V]) check(at place, s *store.Slot[string, V], c *cdc.Change[V], v version.Version, seen *state.Seen) error {
 	switch {
-	case c.Snapshot && at.isSecondSnapshot(c.Version, milliseconds(c)):
+	case c.Snapshot && at.isSecondSnapshot(c.Version, milliseconds(c), *seen, w.ClockSkew):
 		return unsafe("this row belongs to a second snapshot, which sends no deletes for the rows that vanished since the first",
 			"start a new epoch (resync) where that snapshot begins, and sweep once it has been applied")
 	case c.Op == cdc.Truncate && at.epoch.Order == state.LogOrder && len(at.epoch.Partitions) > 1:
@@ -45,21 +46,29 @@ func (w *writer[V]) check(at place, s *store.Slot[string, V], c *cdc.Change[V], 
 	if c.Snapshot && at.epoch.Snapshot.IsZero() {
 		at.epoch.Snapshot = c.Version.WithTie(0)
 	}
-	if s == nil || s.State == store.Erased {
+	if s == nil {
+		return w.checkTruncate(at, milliseconds(c))
+	}
+	if s.State == store.Erased {
 		return nil
 	}
 	return w.checkRestart(at, s.Version, v, milliseconds(c), seen)
 }
 
 // isSecondSnapshot judges a snapshot row. All rows of one snapshot share a
-// position, and precede the streamed changes in the log and in time.
-func (at place) isSecondSnapshot(position version.Version, time int64) bool {
-	if first := at.epoch.Snapshot; !first.IsZero() && !position.IsZero() {
+// position, name each key once, and precede the streamed changes in the log
+// and in time.
+func (at place) isSecondSnapshot(position version.Version, read int64, seen state.Seen, skew time.Duration) bool {
+	c := at.cursor
+	afterChanges := c.Streamed && c.Epoch == at.epochNumber && at.Offset >= c.Next
+	switch first := at.epoch.Snapshot; {
+	case position.IsZero(): // only its time can show that it is a repeat of the first
+		readAgain := seen.Valid && !at.isAtOrBefore(seen) && seen.Time != 0 && read > seen.Time
+		return readAgain || (afterChanges && (read == 0 || read+skew.Milliseconds() >= c.Time))
+	case !first.IsZero():
 		return position.WithTie(0) != first
 	}
-	c := at.cursor
-	return c.Streamed && c.Epoch == at.epochNumber && at.Offset >= c.Next &&
-		(position.IsZero() || c.Highest.Less(position.WithEpoch(c.Epoch)) || time > c.Time)
+	return afterChanges && (c.Highest.Less(position.WithEpoch(c.Epoch)) || read > c.Time)
 }
 
 // mayHaveMissed reports whether compaction may have removed a record of this
@@ -97,10 +106,51 @@ func (w *writer[V]) checkRestart(at place, held, v version.Version, changed int6
 	case !older && earlierInLog: // a file out of order
 		later = latest - changed
 	}
+	return w.refuseRestart(later)
+}
+
+// findSpared notes, for each epoch, when the earliest of the rows that
+// truncate c would spare was last changed.
+func (b *batch[V]) findSpared(ctx context.Context, c *cdc.Change[V]) error {
+	b.spared = map[uint32]int64{}
+	if b.Order == Log || c.Version.IsZero() || c.Time.IsZero() {
+		return nil
+	}
+	for r, err := range b.Store.Scan(ctx) {
+		if err != nil {
+			return err
+		}
+		epoch := r.Version.Epoch()
+		if (r.State != store.Live && r.State != store.Incomplete) || !c.Version.WithEpoch(epoch).Less(r.Version) {
+			continue
+		}
+		x, err := state.ParseExtra(r.Extra)
+		if err != nil {
+			return err
+		}
+		if earliest, ok := b.spared[epoch]; x.Seen.Time != 0 && (!ok || x.Seen.Time < earliest) {
+			b.spared[epoch] = x.Seen.Time
+		}
+	}
+	return nil
+}
+
+// checkTruncate is checkRestart for a truncate, which changes every key.
+func (w *writer[V]) checkTruncate(at place, changed int64) error {
+	earliest, ok := w.spared[at.epochNumber]
+	if !ok || at.epoch.Order != state.SourceOrder || changed <= at.epoch.TruncatedAt {
+		return nil
+	}
+	return w.refuseRestart(changed - earliest)
+}
+
+// refuseRestart takes the milliseconds by which a change was made later than
+// one with a higher position.
+func (w *writer[V]) refuseRestart(later int64) error {
 	if later <= w.ClockSkew.Milliseconds() {
 		return nil
 	}
-	return unsafe(fmt.Sprintf("of two changes to this key, the one with the lower position was made %v later, so the source's positions have started again, as after a failover or a restore",
+	return unsafe(fmt.Sprintf("of two changes to one key, the one with the lower position was made %v later, so the source's positions have started again, as after a failover or a restore",
 		time.Duration(later)*time.Millisecond), "start a new epoch (resync) where they did, or use log order")
 }
 

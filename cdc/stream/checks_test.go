@@ -62,6 +62,9 @@ func TestChecks(t *testing.T) {
 		{name: "a failover", messages: inLog(write("A", 50).dated(100), write("A", 2).dated(110)), outcomes: "applied", stop: "epoch"},
 		{name: "a failover under a marker", messages: inLog(remove("A", 50).dated(100), write("A", 2).dated(110)), outcomes: "deleted", stop: "epoch"},
 		{name: "a failover under a truncate", messages: inLog(truncate(50).dated(100), write("A", 2).dated(110)), outcomes: "truncated", stop: "epoch"},
+		{name: "a failover that begins with a truncate", messages: inLog(write("A", 50).dated(100), truncate(2).dated(110)), outcomes: "applied", stop: "epoch"},
+		{name: "a truncate that comes late", messages: inLog(write("A", 50).dated(110), truncate(2).dated(100)), outcomes: "applied truncated"},
+		{name: "a clock that went back after a truncate", messages: inLog(truncate(2).dated(500), write("A", 3).dated(100), truncate(2).dated(500)), outcomes: "truncated applied truncated"},
 		{name: "a failover in log order", order: stream.Log, messages: inLog(write("A", 50).dated(100), write("A", 2).dated(110)), outcomes: "applied applied"},
 		{name: "a failover in a file out of order", messages: []cdc.Message{message(0, 1, write("A", 2).dated(110)), message(0, 0, write("A", 50).dated(100))}, outcomes: "applied", stop: "epoch"},
 		{name: "a clock that went back, out of order", messages: []cdc.Message{message(0, 1, write("A", 2).dated(100)), message(0, 0, write("A", 1).dated(500)), message(0, 2, write("A", 1).dated(500))}, outcomes: "applied stale stale"},
@@ -72,6 +75,9 @@ func TestChecks(t *testing.T) {
 
 		{name: "one snapshot", messages: inLog(write("A", 1).snapshot(), write("B", 1).snapshot(), write("A", 2)), outcomes: "applied applied applied"},
 		{name: "a snapshot begun again", messages: inLog(write("A", 1).snapshot(), write("B", 5).snapshot()), outcomes: "applied", stop: "second snapshot"},
+		{name: "two snapshots without positions", messages: inLog(write("A", 0).snapshot().dated(100), write("A", 0).snapshot().dated(101)), outcomes: "applied", stop: "second snapshot"},
+		{name: "one of them sent again", messages: inLog(write("A", 0).snapshot().dated(100), write("B", 0).dated(110), write("A", 0).snapshot().dated(100)), outcomes: "applied applied applied"},
+		{name: "one of them after changes, by a slow clock", messages: inLog(write("A", 0).dated(100), write("B", 0).snapshot().dated(97)), outcomes: "applied", stop: "second snapshot"},
 		{name: "a snapshot after an empty one", order: stream.Log, messages: inLog(write("A", 9).dated(100), write("B", 1).snapshot().dated(101)), outcomes: "applied", stop: "second snapshot"},
 
 		{name: "one key on two partitions", order: stream.Log, messages: []cdc.Message{message(0, 9, write("A", 1)), message(1, 0, write("A", 2))}, outcomes: "applied", stop: "two partitions"},
