@@ -170,6 +170,7 @@ func openSQLite(path string) (*sql.DB, error) {
 			fmt.Sprintf("busy_timeout(%d)", busyTimeout.Milliseconds()),
 			"synchronous(FULL)",
 			"foreign_keys(ON)",
+			"cache_size(-32768)", // KiB; with less, a large batch reads its pages twice
 		}}.Encode(),
 	}
 	db, err := sql.Open("sqlite", dsn.String())
