@@ -42,6 +42,11 @@ type Config[V any] struct {
 	// Types gives types to columns whose messages have no schema, or a schema
 	// without a logical type. Other such columns stay as they came.
 	Types map[string]Type
+	// SQLTypes are the target table's column types, as sqlstore's Describe
+	// gives them. A value bound for a decimal, float, date or time column is then
+	// refused if it has no schema or Type and could be read in two ways: "1234"
+	// is a number, or the base64 of -2,658,824.
+	SQLTypes map[string]string
 
 	// Key names the key columns, for records that have no key of their own. The
 	// source must log them in deletes: for any other column, PostgreSQL's
@@ -112,12 +117,14 @@ type rules struct {
 	prefix      string
 	placeholder *dbz.Placeholder
 	types       map[string]*connect.Schema
+	doubts      dbz.Doubts
 
 	keySchemas, valueSchemas connect.Cache
 }
 
 func newRules[V any](c Config[V]) (r *rules, err error) {
 	r = &rules{flat: c.Flat, prefix: cmp.Or(c.Prefix, dbz.DefaultPrefix), types: map[string]*connect.Schema{}}
+	r.doubts = dbz.NewDoubts(c.SQLTypes)
 	for column, t := range c.Types {
 		if r.types[column], err = connect.ParseType(string(t)); err != nil {
 			return nil, fmt.Errorf("column %q: %w", column, err)

@@ -47,6 +47,11 @@ func (r *reader) canonical(object jsonscan.Node, schema *connect.Schema) (string
 		if r.placeholder.Is(value) {
 			return "", unavailableKeyError(string(name))
 		}
+		if len(r.doubts) > 0 { // spares the others a copy of the name
+			if err := r.checkClear(schema, string(name), value); err != nil {
+				return "", err
+			}
+		}
 		typed = typed || r.typeOf(schema, string(name)).Converts()
 	}
 	if !typed {
@@ -92,6 +97,9 @@ func (r *reader) keyOf(image jsonscan.Node, schema *connect.Schema) (_ string, e
 		}
 		if r.placeholder.Is(value) {
 			return "", unavailableKeyError(name)
+		}
+		if err := r.checkClear(schema, name, value); err != nil {
+			return "", err
 		}
 		if columns[name], err = r.typeOf(schema, name).Append(nil, value); err != nil {
 			return "", columnError(name, err)

@@ -16,7 +16,6 @@ import (
 	"github.com/cdcapply/cdcapply/cdc/debezium"
 	"github.com/cdcapply/cdcapply/cdc/stream"
 	"github.com/cdcapply/cdcapply/internal/cli"
-	"github.com/cdcapply/cdcapply/internal/format"
 	"github.com/cdcapply/cdcapply/store/sqlstore"
 )
 
@@ -107,16 +106,12 @@ func forTable(d cli.Decoding, table string, all []string) cli.Decoding {
 }
 
 func newStream(ctx context.Context, s *tableStore, d cli.Decoding, skew time.Duration, letters stream.DeadLetters) (*stream.Stream, error) {
+	if err := d.FitTo(ctx, s); err != nil {
+		return nil, err
+	}
 	decoder, err := d.Decoder()
 	if err != nil {
 		return nil, usageError(err.Error())
-	}
-	if d.Format != format.Plain {
-		table, err := s.Describe(ctx)
-		if err != nil {
-			return nil, err
-		}
-		decoder = refuseGuesses(decoder, table.Types, d.Types)
 	}
 	return stream.New(stream.Config[cdc.Row]{Store: s, Decoder: decoder, Order: d.Order, ClockSkew: skew, DeadLetters: letters})
 }

@@ -21,6 +21,9 @@ type Decoding struct {
 	Prefix      string
 	MaxSize     Size
 	MaxDepth    int
+
+	// SQLTypes is no flag; see [Decoding.FitTo].
+	SQLTypes map[string]string
 }
 
 // Register adds the flags to fs, and sets their defaults. A program with
@@ -67,7 +70,7 @@ func (d *Decoding) addTypes(text string) error {
 // each topic, since in format auto it decides on the first row that it sees.
 func (d *Decoding) Decoder() (cdc.Decoder[cdc.Row], error) {
 	return format.New(d.Format, debezium.Config[cdc.Row]{
-		Key: d.Key, Ignore: d.Ignore, Types: d.Types, Placeholder: d.Placeholder, Prefix: d.Prefix,
+		Key: d.Key, Ignore: d.Ignore, Types: d.Types, SQLTypes: d.SQLTypes, Placeholder: d.Placeholder, Prefix: d.Prefix,
 		MaxSize: int(d.MaxSize), MaxDepth: d.MaxDepth,
 	})
 }

@@ -2,6 +2,7 @@ package format
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -30,12 +31,14 @@ const (
 	bareNull         // a delete if the records are flattened, and a fault if not
 	envelope
 	plainRow
+	prefixed  // a plain row, with a column that reading it as flattened would drop
+	unsure    // the same, but from Kafka Connect or with a placeholder
 	marked    // a row with added fields, which may also be columns
 	flattened // a message that only Kafka Connect or Debezium would write
 )
 
 func (s sign) format() Format {
-	return [...]Format{envelope: Debezium, plainRow: Plain, marked: Flat, flattened: Flat}[s]
+	return [...]Format{envelope: Debezium, plainRow: Plain, prefixed: Plain, marked: Flat, flattened: Flat}[s]
 }
 
 type detector struct {
@@ -80,13 +83,21 @@ func (d *detector) look(m cdc.Message) sign {
 	case isForeign(payload):
 		return foreign
 	}
-	for name := range payload.Members() {
-		if dbz.IsAdded(string(name), d.prefix) {
+	drops := false
+	for text := range payload.Members() {
+		name := string(text)
+		if dbz.IsAdded(name, d.prefix) {
 			return marked
 		}
+		drops = drops || strings.HasPrefix(name, cmp.Or(d.prefix, dbz.DefaultPrefix)) && !key.Has(name) && !slices.Contains(d.limits.Key, name)
 	}
-	if fromConnect || d.placeholder.In(payload) {
+	switch flat := fromConnect || d.placeholder.In(payload); {
+	case flat && drops && !added:
+		return unsure
+	case flat:
 		return flattened
+	case drops:
+		return prefixed
 	}
 	return plainRow
 }
@@ -114,12 +125,12 @@ func isForeign(payload jsonscan.Node) bool {
 type auto struct {
 	detector
 	decoders [Plain + 1]cdc.Decoder[cdc.Row]
-	typed    bool // the user has named types, which only the Debezium decoders apply
+	typed    bool // there are types to apply or check, which only the Debezium decoders do
 	decided  atomic.Uint32
 }
 
 func newAuto(c debezium.Config[cdc.Row]) (_ cdc.Decoder[cdc.Row], err error) {
-	a := &auto{typed: len(c.Types) > 0}
+	a := &auto{typed: len(c.Types) > 0 || len(dbz.NewDoubts(c.SQLTypes)) > 0}
 	a.prefix = c.Prefix
 	if a.placeholder, err = dbz.NewPlaceholder(c.Placeholder); err != nil {
 		return nil, err
@@ -157,6 +168,8 @@ func (a *auto) Decode(ctx context.Context, dst []cdc.Change[cdc.Row], m cdc.Mess
 		doubt = fmt.Sprintf("the value is JSON null, which deletes in format %v and is a fault in the others", Flat)
 	case s == marked:
 		doubt = fmt.Sprintf("the first row looked %v, but this one has the added fields of %v", Plain, Flat)
+	case s == unsure || (s == prefixed && a.typed):
+		doubt = fmt.Sprintf("a field starts with %q, so it is a column in format %v, and is dropped in %v unless -prefix is another", cmp.Or(a.prefix, dbz.DefaultPrefix), Plain, Flat)
 	case s == envelope:
 		doubt = fmt.Sprintf("the first row looked %v, but this is an envelope of format %v", Plain, Debezium)
 	case s == foreign && f == Auto:

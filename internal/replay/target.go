@@ -91,9 +91,14 @@ func (r *run) openDB(ctx context.Context) (marks map[string]string, err error) {
 		} else if n > 1 {
 			name = fmt.Sprint(name, "_", n)
 		}
-		if r.store, err = cli.OpenStore(ctx, r.db, name, config); err != nil {
+		table, err := cli.OpenStore(ctx, r.db, name, config)
+		if err == nil && r.Into != "" {
+			err = r.FitTo(ctx, table)
+		}
+		if err != nil {
 			return nil, err
 		}
+		r.store = table
 		if marks, err = r.store.Marks(ctx); err != nil {
 			return nil, err
 		}
