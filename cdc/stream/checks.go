@@ -52,6 +52,12 @@ func (w *writer[V]) check(at place, s *store.Slot[string, V], c *cdc.Change[V], 
 	if s.State == store.Erased {
 		return nil
 	}
+	// A topic that names no table may hold keys of any kind.
+	if s.State == store.Absent && c.Table != "" {
+		if err := w.newKeys.check(w.tx.Marks, at.epochNumber, c.Key); err != nil {
+			return err
+		}
+	}
 	return w.checkRestart(at, s.Version, v, milliseconds(c), seen)
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/cdc/maintain"
 	"github.com/cdcapply/cdcapply/cdc/stream"
 	"github.com/cdcapply/cdcapply/store/memory"
 )
@@ -25,6 +26,7 @@ func tombstone(key string) record        { return record{Op: cdc.Delete, Key: ke
 func truncate(at int64) record           { return record{Op: cdc.Truncate, At: at} }
 
 func (r record) dated(second int64) record { r.Second = second; return r }
+func (r record) of(name string) record     { r.Table = name; return r }
 func (r record) snapshot() record          { r.Snapshot = true; return r }
 
 // inLog puts each record in a message of partition 0.
@@ -80,6 +82,10 @@ func TestChecks(t *testing.T) {
 		{name: "one of them after changes, by a slow clock", messages: inLog(write("A", 0).dated(100), write("B", 0).snapshot().dated(97)), outcomes: "applied", stop: "second snapshot"},
 		{name: "a snapshot after an empty one", order: stream.Log, messages: inLog(write("A", 9).dated(100), write("B", 1).snapshot().dated(101)), outcomes: "applied", stop: "second snapshot"},
 
+		{name: "an altered primary key", messages: inLog(write(`{"a":1}`, 1).of("t"), write(`{"a":2}`, 2).of("t"), remove(`{"a":1,"b":1}`, 3).of("t")), outcomes: "applied applied", stop: `columns ["a","b"]`},
+		{name: "another converter for the key", messages: inLog(write(`{"a":1}`, 1).of("t"), write(`Struct{a=1}`, 2).of("t")), outcomes: "applied", stop: "two keys"},
+		{name: "keys of any kind without a table", messages: inLog(write(`{"a":1}`, 1), write(`{"b":1}`, 2)), outcomes: "applied applied"},
+
 		{name: "one key on two partitions", order: stream.Log, messages: []cdc.Message{message(0, 9, write("A", 1)), message(1, 0, write("A", 2))}, outcomes: "applied", stop: "two partitions"},
 		{name: "the same in source order", messages: []cdc.Message{message(0, 9, write("A", 1)), message(1, 0, write("A", 2))}, outcomes: "applied applied"},
 		{name: "a truncate on one partition", order: stream.Log, messages: inLog(write("A", 1), truncate(2)), outcomes: "applied truncated"},
@@ -108,6 +114,20 @@ func TestChecks(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestANewEpochMayHaveOtherKeyColumns(t *testing.T) {
+	s := memory.New[string, map[string]int]()
+	messages := inLog(write(`{"a":1}`, 1).of("t"), write(`{"b":1}`, 2).of("t"), write(`{"a":2}`, 3).of("t"))
+	if _, err := feed(t.Context(), config{Store: s}, 1, messages[:1]); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := maintain.New(s).Resync(t.Context(), maintain.ResyncOptions{NewLog: true}); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := feed(t.Context(), config{Store: s}, 1, messages[1:]); !cmp.Equal(got, []string{"applied"}) || !errors.Is(err, stream.ErrUnsafe) {
+		t.Errorf("got %v, %v; want the new columns applied and the old ones refused", got, err)
 	}
 }
 

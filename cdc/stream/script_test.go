@@ -17,7 +17,7 @@ import (
 // depend on no real decoder.
 type record struct {
 	Op             cdc.Op
-	Key            string
+	Key, Table     string
 	At             int64 // the source position; 0 for none
 	Second         int64 // the source time; 0 for none
 	Row            map[string]int
@@ -41,7 +41,7 @@ func (decoder) Decode(_ context.Context, dst []cdc.Change[map[string]int], m cdc
 		return dst, badMessage(m.Key)
 	}
 	for _, r := range records {
-		c := cdc.Change[map[string]int]{Snapshot: r.Snapshot, Tombstone: r.Tombstone, NewKey: r.NewKey, OldKey: r.OldKey}
+		c := cdc.Change[map[string]int]{Table: r.Table, Snapshot: r.Snapshot, Tombstone: r.Tombstone, NewKey: r.NewKey, OldKey: r.OldKey}
 		c.Op, c.Key, c.Data, c.Unavailable, c.Exhaustive = r.Op, r.Key, r.Row, r.Unavailable, r.Op == cdc.Patch
 		if r.At > 0 {
 			c.Version, c.KeyChange = version.Int(r.At).WithTie(uint64(m.Offset)), fmt.Sprint(r.At)

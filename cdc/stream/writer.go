@@ -22,6 +22,7 @@ type writer[V any] struct {
 	stream  state.Stream
 	floors  state.Floors
 	results []Result
+	newKeys keyChecker
 
 	scheme   version.Scheme // known to be that of schemeOf
 	schemeOf *state.Epoch
@@ -51,7 +52,7 @@ func partitionOf(m *cdc.Message) state.Partition {
 // query names what messages[from:to] touch. Its keys begin with one for each
 // change but the truncates, in order.
 func (b *batch[V]) query(from, to int) (store.Query[string], []state.Partition) {
-	q := store.Query[string]{Keys: make([]string, 0, to-from), SkipValue: make([]bool, 0, to-from), Marks: []string{state.StreamMark}}
+	q := store.Query[string]{Keys: make([]string, 0, to-from), SkipValue: make([]bool, 0, to-from), Marks: []string{state.StreamMark, keyColumnsMark}}
 	var partitions []state.Partition
 	var newKeys []string
 	for i := from; i < to; i++ {
