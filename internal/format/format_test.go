@@ -69,6 +69,7 @@ func TestAuto(t *testing.T) {
 		{"a placeholder after a plain row", []cdc.Message{plain, placeholder}, "upsert patch"},
 		{"null after a plain row", []cdc.Message{plain, null, message(`null`, ownHeader)}, "upsert refused delete"},
 		{"other formats after a plain row", []cdc.Message{plain, marked, envelope}, "upsert refused refused"},
+		{"a column that may be an added field", []cdc.Message{message(`{"__v":0}`, ownHeader), plain, message(`{"__v":0,"a":"__debezium_unavailable_value"}`)}, "refused upsert refused"},
 		{"a fault decides nothing", []cdc.Message{null, maxwell, message(`{`), envelope}, "refused refused refused upsert"},
 	} {
 		d, err := format.New(format.Auto, debezium.Config[cdc.Row]{})
@@ -103,6 +104,9 @@ func TestAutoKeepsTheSettings(t *testing.T) {
 	}
 	if got, err = d.Decode(t.Context(), nil, message(`{"a":"gone"}`)); err != nil || got[0].Op != cdc.Patch {
 		t.Errorf("a named placeholder: got %v, %v", got, err)
+	}
+	if got, err = d.Decode(t.Context(), nil, plain); err == nil {
+		t.Errorf("a named type dropped a column: got %v", got)
 	}
 	if _, err := format.New(format.Plain, c); err == nil {
 		t.Error("format plain accepted settings that it cannot use")
