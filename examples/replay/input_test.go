@@ -129,3 +129,25 @@ func TestNewEpochCuresAFailover(t *testing.T) {
 	replayLines(t, aDayLater, "-db", db, "-new-epoch").wantRows(t, oneAgain, two)
 	replayLines(t, aDayLater, "-db", db, "-new-epoch", "-sweep").wantRows(t, oneAgain)
 }
+
+// The old key is used again, so out of order it no longer has the row that left.
+func TestKeyChangeInAnyOrder(t *testing.T) {
+	withHeader := func(line, name string, id int) string {
+		return strings.Replace(line, `"key":`, fmt.Sprintf(`"headers":["__debezium.%s","{\"id\":%d}"],"key":`, name, id), 1)
+	}
+	lines := []string{
+		kcat("t", 0, 1, envelope("t", "c", 10, one)),
+		withHeader(kcat("t", 1, 1, envelope("t", "d", 20, `{"id":1}`)), "newkey", 7),
+		withHeader(kcat("t", 2, 7, envelope("t", "c", 20, strings.Replace(placeholderRow, "1", "7", 1))), "oldkey", 1),
+		kcat("t", 3, 1, envelope("t", "c", 30, oneAgain)),
+	}
+	const seven = `{"id":7,"v":"a"}`
+	for seed := range uint64(40) {
+		file := tempFile(t, "stream", shuffled(seed, lines)...)
+		replayArgs(t, file).wantRows(t, oneAgain, seven)
+		replayArgs(t, "-order", "log", file).wantRows(t, oneAgain, seven)
+	}
+	lines[0], lines[3] = lines[3], lines[0]
+	replayArgs(t, "-db", filepath.Join(t.TempDir(), "table.db"), tempFile(t, "stream", lines...)).wantRows(t, oneAgain, seven)
+	replayLines(t, lines).wantExit(t, exitFailure, "incomplete", "sort it")
+}

@@ -29,6 +29,10 @@ type writer struct {
 	ended   bool
 	// places holds, for each key, the line that left it as it is.
 	places map[string]cause
+	// moved holds the keys on either side of a key change.
+	moved map[string]bool
+	// advice goes with the error for rows that are incomplete at the end.
+	advice error
 }
 
 type cause struct {
@@ -36,7 +40,7 @@ type cause struct {
 	outcome cdc.Outcome
 }
 
-func newWriter() writer { return writer{places: map[string]cause{}} }
+func newWriter() writer { return writer{places: map[string]cause{}, moved: map[string]bool{}} }
 
 // place gives a record its place in a log. One without an offset gets a number
 // that goes on from earlier runs, so that it is newer than all of theirs.
@@ -87,10 +91,7 @@ func (r *run) flush(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	messages := make([]cdc.Message, len(items))
-	for i := range items {
-		messages[i] = items[i].Message
-	}
+	messages := messagesOf(items)
 	for len(items) > 0 {
 		ready = items
 		results, err := s.Apply(ctx, messages...)
@@ -108,6 +109,14 @@ func (r *run) flush(ctx context.Context) error {
 		items, messages = items[stop.Index+1:], messages[stop.Index+1:]
 	}
 	return nil
+}
+
+func messagesOf(items []item) []cdc.Message {
+	messages := make([]cdc.Message, len(items))
+	for i := range items {
+		messages[i] = items[i].Message
+	}
+	return messages
 }
 
 // decoded hands a stream, in turn, the changes that routing has already decoded.

@@ -43,7 +43,7 @@ func (r *run) print(ctx context.Context, out io.Writer) error {
 		lines = append(lines, line{record.Key, text})
 	}
 	if err := r.findParked(ctx, &faults, incomplete); err != nil || faults.count > 0 {
-		return cmp.Or(err, faults.err())
+		return cmp.Or(err, errors.Join(faults.err(), r.advice))
 	}
 
 	slices.SortFunc(lines, func(a, b line) int { return rowkey.Compare(a.key, b.key) })

@@ -118,6 +118,9 @@ func (r *run) run(ctx context.Context, inputs []Input, out io.Writer) (err error
 	if err := r.settleTombstones(ctx); err != nil {
 		return err
 	}
+	if err := r.mendKeyChanges(ctx, inputs); err != nil {
+		return err
+	}
 	if r.NewEpoch && !r.claimed {
 		return errors.New("the input holds no change, so no epoch was started")
 	}

@@ -71,6 +71,9 @@ func (r *run) feed(ctx context.Context, it *item) error {
 	r.noteOffset(it)
 	for i := range it.changes {
 		c := &it.changes[i]
+		if other := cmp.Or(c.NewKey, c.OldKey); other != "" {
+			r.moved[c.Key], r.moved[other] = true, true
+		}
 		if c.Op == cdc.Delete {
 			r.unpaired++
 		} else if s := r.held[slot{it.Partition, c.Key}]; s != nil && s.Offset < it.Offset {
