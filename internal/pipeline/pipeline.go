@@ -112,8 +112,8 @@ func (c *Cluster) startBroker(ctx context.Context) error {
 		"group.initial.rebalance.delay.ms=0",
 		"group.min.session.timeout.ms=1000",
 		// A restarted broker is refused until its old session has expired.
-		"broker.session.timeout.ms=4000",
-		"broker.heartbeat.interval.ms=500",
+		"broker.session.timeout.ms=6000",
+		"broker.heartbeat.interval.ms=1500",
 		"log.initial.task.delay.ms=1000",
 		"log.cleaner.backoff.ms=500",
 		"log.cleaner.dedupe.buffer.size=16777216",
