@@ -49,6 +49,8 @@ type Decoder[V any] interface {
 
 // A Change is a decoded event, with what the checks of a stream need to know.
 type Change[V any] struct {
+	_ struct{}
+
 	// Event.Version is the change's position in the source, with the message's
 	// offset as its tie. It is zero if the message has no full position.
 	Event[string, V]

@@ -71,6 +71,7 @@ type Batch[K comparable, V any] struct {
 // A Slot is one key's record during an Update. For a key that the store does
 // not hold, only Key is set.
 type Slot[K comparable, V any] struct {
+	_ struct{}
 	Record[K, V]
 
 	// Skipped is set by a store that left a live record's Value unloaded.

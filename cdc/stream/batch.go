@@ -146,6 +146,9 @@ func (b *batch[V]) write(ctx context.Context, from, to int, move bool) ([]Result
 			if err != nil {
 				return nil, err
 			}
+			if move {
+				b.confirmed.note(len(w.stream.Epochs), w.cursors)
+			}
 			return w.results, nil
 		}
 		q.Keys = append(q.Keys, w.unloaded...)

@@ -58,8 +58,9 @@ type Stream struct {
 // table is the part of a Stream that knows the type of the rows.
 type table[V any] struct {
 	Config[V]
-	applier *cdc.Applier[string, V]
-	counts  *tally.Tally[cdc.Outcome]
+	applier   *cdc.Applier[string, V]
+	counts    *tally.Tally[cdc.Outcome]
+	confirmed confirmed
 }
 
 // New returns a stream. It does not touch the store.

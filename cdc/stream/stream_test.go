@@ -3,6 +3,7 @@ package stream_test
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -146,6 +147,28 @@ func TestPositionNeverGoesBack(t *testing.T) {
 			t.Errorf("after offset %d: %v, %v", step.offset, got, err)
 		}
 	}
+}
+
+func TestStoreThatLosesCommitsStopsTheStream(t *testing.T) {
+	messages := inLog(write("A", 1), write("B", 2), write("C", 3))
+	primary, replica := memory.New[string, map[string]int](), memory.New[string, map[string]int]()
+	s := &failing{rowStore: primary}
+	st := newStream(t, config{Store: s})
+	_, err := st.Apply(t.Context(), messages[:2]...)
+	if err == nil {
+		_, err = feed(t.Context(), config{Store: replica}, 1, messages[:1])
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.rowStore = replica
+	if _, err := st.Apply(t.Context(), messages[2]); err == nil || !strings.Contains(err.Error(), "lost writes") {
+		t.Errorf("going on over the hole: %v", err)
+	}
+	if _, err := st.Apply(t.Context(), messages[1:]...); err != nil {
+		t.Errorf("resuming at the position: %v", err)
+	}
+	wantState(t, replica, 3, table{"A": write("A", 1).Row, "B": write("B", 2).Row, "C": write("C", 3).Row})
 }
 
 func TestNewRefusesBadSettings(t *testing.T) {

@@ -21,6 +21,7 @@ type writer[V any] struct {
 
 	stream  state.Stream
 	floors  state.Floors
+	cursors map[state.Partition]*cursor
 	results []Result
 	newKeys keyChecker
 
@@ -34,7 +35,8 @@ type writer[V any] struct {
 // A cursor is a partition's position during a transaction.
 type cursor struct {
 	state.Position
-	mark string
+	mark    string
+	entered bool // the batch has had a message of the partition
 }
 
 // A place is a message and where it stands in the stream.
@@ -76,8 +78,7 @@ func (b *batch[V]) query(from, to int) (store.Query[string], []state.Partition) 
 }
 
 func (w *writer[V]) run(from, to int, partitions []state.Partition) error {
-	cursors, err := w.readMarks(partitions)
-	if err != nil {
+	if err := w.readMarks(partitions); err != nil {
 		return err
 	}
 	w.results = make([]Result, 0, to-from)
@@ -86,7 +87,13 @@ func (w *writer[V]) run(from, to int, partitions []state.Partition) error {
 	for i := from; i < to; i++ {
 		at.Message = &w.messages[i]
 		if p := partitionOf(at.Message); at.cursor == nil || at.cursor.Partition != p {
-			at.cursor = cursors[p]
+			at.cursor = w.cursors[p]
+		}
+		if !at.cursor.entered && !w.late {
+			if err := w.confirmed.check(len(w.stream.Epochs), at.cursor, at.Offset); err != nil {
+				return err
+			}
+			at.cursor.entered = true
 		}
 		d := &w.decoded[i]
 		w.enter(&at, at.Control || len(d.changes) > 0)
@@ -112,36 +119,36 @@ func (w *writer[V]) run(from, to int, partitions []state.Partition) error {
 			at.cursor.Next, at.cursor.Checkpoint = at.Offset+1, at.Checkpoint
 		}
 	}
-	return w.writeMarks(cursors)
+	return w.writeMarks()
 }
 
-func (w *writer[V]) readMarks(partitions []state.Partition) (cursors map[state.Partition]*cursor, err error) {
+func (w *writer[V]) readMarks(partitions []state.Partition) (err error) {
 	if w.stream, err = state.ReadMark[state.Stream](w.tx.Marks, state.StreamMark); err != nil {
-		return nil, err
+		return err
 	}
 	if w.stream.Restoring {
-		return nil, errRestoring
+		return errRestoring
 	}
 	if w.floors, err = state.ReadMark[state.Floors](w.tx.Marks, state.FloorsMark); err != nil {
-		return nil, err
+		return err
 	}
 	if len(w.stream.Epochs) == 0 {
 		w.stream.Epochs = []state.Epoch{{}}
 	}
-	cursors = make(map[state.Partition]*cursor, len(partitions))
+	w.cursors = make(map[state.Partition]*cursor, len(partitions))
 	for _, p := range partitions {
 		c := &cursor{mark: p.Mark()}
 		if c.Position, err = state.ReadMark[state.Position](w.tx.Marks, c.mark); err != nil {
-			return nil, err
+			return err
 		}
-		c.Partition, cursors[p] = p, c
+		c.Partition, w.cursors[p] = p, c
 	}
-	return cursors, nil
+	return nil
 }
 
-func (w *writer[V]) writeMarks(cursors map[state.Partition]*cursor) error {
+func (w *writer[V]) writeMarks() error {
 	err := state.WriteMark(w.tx.Marks, state.StreamMark, w.stream)
-	for _, c := range cursors {
+	for _, c := range w.cursors {
 		if err == nil && w.move {
 			err = state.WriteMark(w.tx.Marks, c.mark, c.Position)
 		}

@@ -1,0 +1,45 @@
+package stream
+
+import (
+	"errors"
+	"sync"
+
+	"github.com/cdcapply/cdcapply/internal/state"
+)
+
+var errLostWrites = errors.New("the store has lost writes that it had confirmed, as after a failover or a restore of its database; start the program again, and reading resumes at the store's position")
+
+// confirmed remembers the positions that this stream has saved. A database that
+// loses commits takes rows and position back together, and a reader that went
+// on from its own offset would move the position over the hole.
+type confirmed struct {
+	mu        sync.Mutex
+	positions map[state.Partition]confirmation
+}
+
+type confirmation struct {
+	next   int64
+	epochs int // a resync adds one, and may move the position back
+}
+
+func (c *confirmed) note(epochs int, cursors map[state.Partition]*cursor) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.positions == nil {
+		c.positions = map[state.Partition]confirmation{}
+	}
+	for p, cursor := range cursors {
+		c.positions[p] = confirmation{cursor.Next, epochs}
+	}
+}
+
+// check judges the position that was loaded for a partition, given the offset
+// at which the batch goes on.
+func (c *confirmed) check(epochs int, loaded *cursor, offset int64) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if was := c.positions[loaded.Partition]; epochs <= was.epochs && loaded.Next < was.next && offset > loaded.Next {
+		return errLostWrites
+	}
+	return nil
+}
