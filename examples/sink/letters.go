@@ -109,7 +109,10 @@ func deadLettersCommand(ctx context.Context, args []string, stdout, stderr io.Wr
 		return err
 	}
 	defer closeLetters()
-	target, err := newStream(ctx, s, decoding, 0, nil)
+	if err := decoding.FitTo(ctx, s); err != nil {
+		return err
+	}
+	target, err := newStream(s, decoding, 0, nil)
 	if err != nil {
 		return err
 	}

@@ -158,6 +158,21 @@ func runCommand(ctx context.Context, args []string, _, stderr io.Writer) error {
 	return err
 }
 
+// awaitDatabase repeats try while the database is unavailable, as the consumer
+// does later. The store pauses between its own attempts.
+func (f *runFlags) awaitDatabase(log *slog.Logger, try func() error) error {
+	for began := time.Now(); ; {
+		switch err := try(); {
+		case !errors.Is(err, sqlstore.ErrTransient):
+			return err
+		case f.consumer.RetryFor > 0 && time.Since(began) >= f.consumer.RetryFor:
+			return fmt.Errorf("gave up after %v: %w", f.consumer.RetryFor, err)
+		default:
+			log.Warn("will try again", "error", err)
+		}
+	}
+}
+
 func (f *runFlags) run(ctx context.Context, log *slog.Logger) error {
 	db, err := f.database.open()
 	if err != nil {
@@ -171,7 +186,13 @@ func (f *runFlags) run(ctx context.Context, log *slog.Logger) error {
 	streams := map[string]*stream.Stream{}
 	for _, name := range tables {
 		decoding := forTable(f.decoding, name, tables)
-		s, err := f.tables.setUp(ctx, f.database, db, name, decoding, log)
+		var s *tableStore
+		err := f.awaitDatabase(log, func() (err error) {
+			if s, err = f.tables.setUp(ctx, f.database, db, name, decoding, log); err != nil {
+				return err
+			}
+			return decoding.FitTo(ctx, s)
+		})
 		if err != nil {
 			return err
 		}
@@ -180,7 +201,7 @@ func (f *runFlags) run(ctx context.Context, log *slog.Logger) error {
 			return err
 		}
 		defer closeLetters()
-		if streams[name], err = newStream(ctx, s, decoding, f.clockSkew, letters); err != nil {
+		if streams[name], err = newStream(s, decoding, f.clockSkew, letters); err != nil {
 			return err
 		}
 		c.Parkers[name] = s

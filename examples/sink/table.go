@@ -105,10 +105,7 @@ func forTable(d cli.Decoding, table string, all []string) cli.Decoding {
 	return d
 }
 
-func newStream(ctx context.Context, s *tableStore, d cli.Decoding, skew time.Duration, letters stream.DeadLetters) (*stream.Stream, error) {
-	if err := d.FitTo(ctx, s); err != nil {
-		return nil, err
-	}
+func newStream(s *tableStore, d cli.Decoding, skew time.Duration, letters stream.DeadLetters) (*stream.Stream, error) {
 	decoder, err := d.Decoder()
 	if err != nil {
 		return nil, usageError(err.Error())
