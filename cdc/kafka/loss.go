@@ -59,6 +59,10 @@ func (m *member) checkEpoch(ctx context.Context, id partitionID, at position, lo
 		return fmt.Errorf("%v: checking the leader epoch: %w", id, err)
 	case answer.EndOffset < 0 && at.LeaderEpoch > log.leaderEpoch, answer.EndOffset >= 0 && answer.EndOffset < at.next:
 		return id.truncated(at.next)
+	case answer.LeaderEpoch >= 0 && answer.LeaderEpoch < at.LeaderEpoch && !log.compacted:
+		// The log has no record of that epoch, and the answer is about an earlier
+		// one. Compaction alone can do that too.
+		return id.truncated(at.next)
 	}
 	return nil
 }
@@ -67,6 +71,10 @@ func (m *member) checkEpoch(ctx context.Context, id partitionID, at position, lo
 // unless a tombstone can have been written and removed there. So a long pause
 // alone is no loss, and nor is an aborted transaction.
 func (m *member) checkGap(ctx context.Context, p *partition, to int64) error {
+	if p.next < p.log.start {
+		m.Logger.Warn("the log starts beyond the position; that is harmless if compaction did it, but resync if the topic was purged",
+			"topic", p.id.topic, "partition", p.id.number, "offset", p.next, "start", p.log.start)
+	}
 	if !p.log.compacted || p.fresh {
 		return nil
 	}

@@ -1,8 +1,11 @@
 package kafka_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
+	"log/slog"
+	"strings"
 	"testing"
 	"time"
 
@@ -130,6 +133,16 @@ func TestTruncatedLog(t *testing.T) {
 		r.produce(0, "b=1", "c=1")
 		r.wantLoss("truncated")
 	})
+	t.Run("a leader whose records are all gone", func(t *testing.T) {
+		r := newRig(t, 1, nil)
+		r.produce(0, "a=1", "b=1")
+		r.moveLeader()
+		r.moveLeader()
+		r.produce(0, "c=1")
+		r.catchUp()
+		r.edit(1, func(checkpoint map[string]any) { checkpoint["leaderEpoch"] = 1 })
+		r.wantLoss("truncated")
+	})
 	t.Run("while running", func(t *testing.T) {
 		r := newRig(t, 1, nil)
 		r.produce(0, "a=1", "b=1")
@@ -189,6 +202,16 @@ func TestCompactedTopic(t *testing.T) {
 		compactAway(r)
 		r.catchUp()
 		r.wantRows("kept=1", "a=2", "b=2")
+	})
+	t.Run("a start beyond the position is logged", func(t *testing.T) {
+		r := setUp(t, map[string]string{})
+		r.produce(0, "a=2", "kept=2", "a=3", "b=2", "c=1")
+		r.cluster.Compact()
+		var log bytes.Buffer
+		r.catchUp(func(c *kafka.Config) { c.Logger = slog.New(slog.NewTextHandler(&log, nil)) })
+		if !strings.Contains(log.String(), "purged") {
+			t.Errorf("the log has no warning:\n%s", &log)
+		}
 	})
 	t.Run("a gap after a long pause", func(t *testing.T) {
 		r := setUp(t, map[string]string{})
