@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/cdcapply/cdcapply/cdc"
 	"github.com/cdcapply/cdcapply/cdc/kafka"
@@ -41,7 +42,7 @@ func TestUnsafeOptionsAreRefused(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 1, nil)
 	r.produce(0, "a=1")
-	for _, o := range []kgo.Opt{kgo.ConsumeRegex(), kgo.DisableFetchCRCValidation(), kgo.GreedyAutoCommit(), kgo.ShareGroup("s")} {
+	for _, o := range []kgo.Opt{kgo.ConsumeRegex(), kgo.DisableFetchCRCValidation(), kgo.GreedyAutoCommit(), kgo.ShareGroup("s"), kgo.MaxVersions(kversion.V0_10_2())} {
 		wantError(t, r.tryCatchUp(withOptions(o)), nil, "options")
 	}
 	r.wantRows()

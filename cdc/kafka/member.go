@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 )
 
 // handOverWait bounds each step of giving partitions up. Going on without it is
@@ -50,6 +52,9 @@ func (c *Consumer) consume(ctx context.Context, catchUp bool) error {
 		return fmt.Errorf("the Kafka client's options: %w", err)
 	}
 	defer m.admin.Close()
+	if err := checkVersions(m.admin); err != nil {
+		return err
+	}
 
 	// All partitions are checked, so that a loss stops every member, and at once.
 	_, first, err := m.resume(m.done, nil)
@@ -134,6 +139,18 @@ func (m *member) join(s survey) (err error) {
 	// No later option undoes these two.
 	if m.client.OptValue(kgo.ConsumeRegex) == true || m.client.OptValue(kgo.DisableFetchCRCValidation) == true {
 		m.stop(errors.New("the options ConsumeRegex and DisableFetchCRCValidation are not safe; leave them out"))
+	}
+	return nil
+}
+
+// checkVersions refuses a limit at which a fetch has no isolation level. The
+// client would then read aborted records, and say nothing.
+func checkVersions(cl *kgo.Client) error {
+	const firstIsolatedFetch = 4
+	if limit, _ := cl.OptValue(kgo.MaxVersions).(*kversion.Versions); limit != nil {
+		if fetch, _ := limit.LookupMaxKeyVersion(int16(kmsg.Fetch)); fetch < firstIsolatedFetch {
+			return errors.New("the Kafka client's options: MaxVersions below 0.11 cannot leave out aborted records; raise it")
+		}
 	}
 	return nil
 }
