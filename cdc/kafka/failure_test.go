@@ -13,12 +13,15 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/cdcapply/cdcapply/cdc"
 	"github.com/cdcapply/cdcapply/cdc/kafka"
 	"github.com/cdcapply/cdcapply/cdc/stream"
+	"github.com/cdcapply/cdcapply/store/memory"
 )
 
 type temporary struct{ error }
@@ -141,4 +144,53 @@ func TestNewPartitionIsRead(t *testing.T) {
 	r.awaitRows("a=1")
 	await(t, "all positions", func() bool { return slices.Equal(r.positions(), []int64{0, 0, 1}) })
 	c.stop()
+}
+
+// The topics can be surveyed all the while, and the client would go on for ever.
+func TestRetryForCoversWhatTheClientRetries(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		key    kmsg.Key
+		cause  *kerr.Error
+		answer func(kmsg.Request, int16) kmsg.Response
+	}{
+		"joining": {kmsg.JoinGroup, kerr.UnknownServerError, func(req kmsg.Request, code int16) kmsg.Response {
+			return &kmsg.JoinGroupResponse{Version: req.GetVersion(), ErrorCode: code}
+		}},
+		"fetching": {kmsg.Fetch, kerr.KafkaStorageError, func(req kmsg.Request, code int16) kmsg.Response {
+			resp := &kmsg.FetchResponse{Version: req.GetVersion()}
+			for _, asked := range req.(*kmsg.FetchRequest).Topics {
+				resp.Topics = append(resp.Topics, kmsg.FetchResponseTopic{
+					Topic: asked.Topic, TopicID: asked.TopicID, Partitions: []kmsg.FetchResponseTopicPartition{{ErrorCode: code, PreferredReadReplica: -1}},
+				})
+			}
+			return resp
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, 1, nil)
+			r.produce(0, "a=1")
+			r.cluster.ControlKey(int16(c.key), func(req kmsg.Request) (kmsg.Response, error, bool) {
+				r.cluster.KeepControl()
+				return c.answer(req, c.cause.Code), nil, true
+			})
+			wantError(t, r.tryCatchUp(func(c *kafka.Config) { c.RetryFor = 100 * time.Millisecond }), c.cause, "gave up")
+		})
+	}
+}
+
+func TestGroupSharedBetweenTablesStops(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 2, nil)
+	elsewhere := r.newStream(memory.New[string, row](), nil)
+	stopped := make(chan error, 2)
+	for _, c := range []running{r.start(), r.start(func(c *kafka.Config) { c.Topics[topic] = elsewhere })} {
+		go func() { stopped <- c.wait() }()
+	}
+	await(t, "a member to stop", func() bool {
+		r.produce(0, "a=1")
+		r.produce(1, "b=1")
+		return len(stopped) > 0
+	})
+	wantError(t, <-stopped, nil, "a group of its own")
 }

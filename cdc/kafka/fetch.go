@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -103,11 +104,13 @@ func (p *pump) judge(ctx context.Context, id partitionID, err error) error {
 		return nil
 	case errors.Is(err, kerr.OffsetOutOfRange):
 		return p.outOfRange(ctx, id)
-	case (session || protocol || lostConnection(err)) && brokerMayRecover(err):
-		p.retrying(err)
-		return nil
 	case session:
-		return fmt.Errorf("group %q: %w", p.Group, err)
+		if err = fmt.Errorf("group %q: %w", p.Group, err); !brokerMayRecover(err) {
+			return err
+		}
+		return p.endure(err, p.progress.outsideSince())
+	case (protocol || lostConnection(err)) && brokerMayRecover(err):
+		return p.endure(err, time.Now()) // if it lasts, watch gives up
 	}
 	return fmt.Errorf("fetching %v: %w", id, err)
 }

@@ -79,6 +79,7 @@ func (m *member) revoked(ctx context.Context, cl *kgo.Client, numbers map[string
 }
 
 func (m *member) lost(_ context.Context, _ *kgo.Client, numbers map[string][]int32) {
+	m.progress.fallOut()
 	if ids := partitionIDs(numbers); len(ids) > 0 && m.done.Err() == nil {
 		m.drop(ids)
 		m.progress.release(ids)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -17,9 +18,10 @@ import (
 type progress struct {
 	committing sync.Mutex // held for a whole commit, so that commits keep their order
 
-	mu     sync.Mutex
-	joined bool
-	held   map[partitionID]*applied
+	mu      sync.Mutex
+	joined  bool
+	outside time.Time // since when it has failed to be in the group, or zero
+	held    map[partitionID]*applied
 }
 
 type applied struct {
@@ -36,10 +38,36 @@ type savedPosition struct {
 func (p *progress) hold(ids []partitionID) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.joined = true
+	p.joined, p.outside = true, time.Time{}
 	for _, id := range ids {
 		p.held[id] = &applied{}
 	}
+}
+
+// fallOut notes that the member has lost its place in the group, or got none.
+func (p *progress) fallOut() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.outside.IsZero() {
+		p.outside = time.Now()
+	}
+}
+
+// outsideSince returns the present if the member is back in the group.
+func (p *progress) outsideSince() time.Time {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.outside.IsZero() {
+		return time.Now()
+	}
+	return p.outside
+}
+
+// holds counts the member's partitions.
+func (p *progress) holds() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.held)
 }
 
 // release waits out a commit, which must not speak for a later owner.

@@ -36,21 +36,26 @@ func (m *member) retry(ctx context.Context, mayRecover func(error) bool, try fun
 			return err
 		case since.IsZero():
 			since = time.Now()
-		case m.RetryFor > 0 && time.Since(since) >= m.RetryFor:
-			return fmt.Errorf("gave up after %v: %w", m.RetryFor, err)
 		}
-		m.retrying(err)
+		if err := m.endure(err, since); err != nil {
+			return err
+		}
 		if err := sleep(ctx, pause/2+rand.N(pause/2)); err != nil {
 			return err
 		}
 	}
 }
 
-func (m *member) retrying(err error) {
+// endure reports a failure that began at since, or gives up if that is too long ago.
+func (m *member) endure(err error, since time.Time) error {
+	if m.RetryFor > 0 && time.Since(since) >= m.RetryFor {
+		return fmt.Errorf("gave up after %v: %w", m.RetryFor, err)
+	}
 	m.Logger.Warn("will try again", "error", err)
 	if m.Hooks.Retrying != nil {
 		m.Hooks.Retrying(err)
 	}
+	return nil
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

@@ -1,7 +1,9 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -10,7 +12,11 @@ import (
 // watch looks for what no poll tells: a topic made anew, new partitions and
 // settings, the lag, and a log whose last offsets hold nothing to read.
 func (m *member) watch(ctx context.Context) error {
-	var partitions int
+	var (
+		partitions int
+		failing    map[partitionID]time.Time
+		committed  map[partitionID]savedPosition
+	)
 	for sleep(ctx, m.CheckInterval) == nil {
 		s, err := m.survey(ctx, nil)
 		if err != nil {
@@ -31,8 +37,11 @@ func (m *member) watch(ctx context.Context) error {
 			}
 			m.client.ForceMetadataRefresh()
 		}
-		for id, next := range stalled {
-			if err := m.passUnseen(ctx, id, s[id], next); err != nil {
+		if failing, err = m.unstall(ctx, s, stalled, failing); err != nil {
+			return err
+		}
+		if !m.ResumeFromGroup && m.progress.holds() < len(s) {
+			if committed, err = m.checkOthers(ctx, committed); err != nil {
 				return err
 			}
 		}
@@ -68,20 +77,50 @@ func (p *pump) observe(s survey) (stalled map[partitionID]int64, err error) {
 	return stalled, nil
 }
 
-// passUnseen moves a position past offsets that no poll will return: aborted
-// records whose marker lies behind an open transaction, or emptied batches.
-func (m *member) passUnseen(ctx context.Context, id partitionID, log logState, from int64) error {
+// unstall looks at each stalled partition by itself, because the client retries
+// most failed fetches for ever and without a word. It is given, and returns,
+// the partitions that cannot be fetched, with the time at which that began.
+func (m *member) unstall(ctx context.Context, s survey, stalled map[partitionID]int64, failed map[partitionID]time.Time) (map[partitionID]time.Time, error) {
+	failing := map[partitionID]time.Time{}
+	for id, from := range stalled {
+		to, err := m.endOfUnseen(ctx, id, s[id], from)
+		switch {
+		case ctx.Err() != nil:
+			return nil, context.Cause(ctx)
+		case err == nil && to > from:
+			err = m.passUnseen(ctx, id, from, to)
+		case err != nil && brokerMayRecover(err):
+			failing[id] = cmp.Or(failed[id], time.Now())
+			err = m.endure(fmt.Errorf("fetching %v: %w", id, err), failing[id])
+		default:
+			err = nil // a poll reports what is final
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return failing, nil
+}
+
+// endOfUnseen returns the stable end of the log if no poll will return any
+// offset up to there, and otherwise from. Such offsets are aborted records whose
+// marker lies behind an open transaction, or emptied batches.
+func (m *member) endOfUnseen(ctx context.Context, id partitionID, log logState, from int64) (int64, error) {
 	if log.expiredPast(from) {
-		return nil // the next poll reports it
+		return from, nil // the next poll reports it
 	}
 	to := max(from, log.start)
 	for to < log.stable {
 		records, next, err := peek(ctx, m.admin, id, log, to, true)
 		if err != nil || len(records) > 0 || next == to {
-			return nil // the poll's business, or the next survey's
+			return from, err
 		}
 		to = next
 	}
+	return to, nil
+}
+
+func (m *member) passUnseen(ctx context.Context, id partitionID, from, to int64) error {
 	return m.pump.call(ctx, func() error {
 		part := m.pump.held[id]
 		if part == nil || part.next != from {
@@ -93,6 +132,28 @@ func (m *member) passUnseen(ctx context.Context, id partitionID, log logState, f
 		m.pump.enqueue(part.moveTo(to, noEpoch))
 		return nil
 	})
+}
+
+// checkOthers finds a member that writes to other tables, which leaves each
+// table with only some partitions. A member commits what it has saved, so a new
+// commit is never ahead of a store that it shares. An old one can be, after a
+// resync or a restore. It is given, and returns, the commits that it last saw.
+func (m *member) checkOthers(ctx context.Context, before map[partitionID]savedPosition) (map[partitionID]savedPosition, error) {
+	committed, err := m.groupPositions(ctx)
+	if err != nil || before == nil || maps.Equal(before, committed) {
+		return committed, err
+	}
+	stored, err := m.storedPositions(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for id, c := range committed {
+		if m.Topics[id.topic] != nil && c.checkpoint != "" && c != before[id] && c.next > stored[id].next {
+			return nil, fmt.Errorf("%v: a member of group %q has applied it up to offset %d, but this table has it only up to %d; "+
+				"give each target database a group of its own, and start again", id, m.Group, c.next, stored[id].next)
+		}
+	}
+	return committed, nil
 }
 
 // awaitTargets ends the run once the saved positions, whoever saved them, have
