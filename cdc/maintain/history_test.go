@@ -93,18 +93,21 @@ func (r *rig) revisions(id int) (lines []string) {
 	return lines
 }
 
+// event applies an event of key 1 without a stream.
+func (r *rig) event(op cdc.Op, v int64, data item, columns ...string) {
+	e := cdc.Event[string, item]{Op: op, Key: key(1), Version: version.Int(v), Data: data, Columns: columns}
+	must(cdc.NewApplier(r.store).Apply(r.ctx, e))(r.t)
+}
+
 func TestRevisions(t *testing.T) {
 	onEach(t, func(t *testing.T, open opener) {
 		r := newRig(t, open(t), newWorld(1), stream.Auto)
-		apply := func(op cdc.Op, v int64, data item, columns ...string) {
-			must(cdc.NewApplier(r.store).Apply(r.ctx, cdc.Event[string, item]{Op: op, Key: key(1), Version: version.Int(v), Data: data, Columns: columns}))(t)
-		}
 		for range 2 {
-			apply(cdc.Delete, 3, item{})
-			apply(cdc.Patch, 2, item{Name: "b"}, "name")
-			apply(cdc.Truncate, 5, item{})
-			apply(cdc.Upsert, 1, item{1, "a", "x"})
-			apply(cdc.Upsert, 4, item{1, "c", "y"})
+			r.event(cdc.Delete, 3, item{})
+			r.event(cdc.Patch, 2, item{Name: "b"}, "name")
+			r.event(cdc.Truncate, 5, item{})
+			r.event(cdc.Upsert, 1, item{1, "a", "x"})
+			r.event(cdc.Upsert, 4, item{1, "c", "y"})
 		}
 		same(t, "the revisions", []string{
 			"int:1 int:2 upsert live a/x false",
@@ -164,4 +167,17 @@ func TestWithoutAHistory(t *testing.T) {
 	if _, err := maintain.New(memory.New[string, item]()).Rebuild(t.Context()); !errors.Is(err, errors.ErrUnsupported) {
 		t.Errorf("got %v, want ErrUnsupported", err)
 	}
+}
+
+func TestRebuildKeepsALatePatchThatOvertakesIt(t *testing.T) {
+	onEach(t, func(t *testing.T, open opener) {
+		r := newRig(t, open(t), newWorld(1), stream.Auto)
+		r.event(cdc.Upsert, 1, item{1, "a", "x"})
+		r.event(cdc.Patch, 5, item{Name: "b"}, "name")
+		must(maintain.New(hooked{r.store, func(update func() error) error {
+			r.event(cdc.Patch, 3, item{Body: "y"}, "body")
+			return update()
+		}}).Rebuild(r.ctx))(t)
+		same(t, "the row", item{1, "b", "y"}, r.table()[1])
+	})
 }

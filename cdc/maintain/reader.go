@@ -5,12 +5,11 @@ import (
 	"context"
 	"encoding/json"
 	"iter"
-	"maps"
-	"math/big"
 	"slices"
 	"strings"
 
 	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/internal/sqldb"
 	"github.com/cdcapply/cdcapply/store"
 )
 
@@ -123,32 +122,5 @@ func (c *check[K, V]) equal(column string, a, b json.RawMessage) bool {
 			return true
 		}
 	}
-	x, okA := parseJSON(a)
-	y, okB := parseJSON(b)
-	return okA && okB && sameValue(x, y)
-}
-
-func parseJSON(text []byte) (value any, ok bool) {
-	d := json.NewDecoder(bytes.NewReader(text))
-	d.UseNumber()
-	err := d.Decode(&value)
-	return value, err == nil
-}
-
-// sameValue compares decoded JSON, with numbers by their exact value.
-func sameValue(a, b any) bool {
-	switch a := a.(type) {
-	case map[string]any:
-		b, ok := b.(map[string]any)
-		return ok && maps.EqualFunc(a, b, sameValue)
-	case []any:
-		b, ok := b.([]any)
-		return ok && slices.EqualFunc(a, b, sameValue)
-	case json.Number:
-		b, _ := b.(json.Number)
-		x, okA := new(big.Rat).SetString(string(a))
-		y, okB := new(big.Rat).SetString(string(b))
-		return a == b || (okA && okB && x.Cmp(y) == 0)
-	}
-	return a == b
+	return sqldb.SameJSON(a, b)
 }

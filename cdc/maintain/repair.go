@@ -83,9 +83,10 @@ func (c *check[K, V]) mend(s *store.Slot[K, V], d *difference[K], v *view) error
 	// At a tie a delete wins, so the row must lie above every one that can come
 	// again: its marker, the last truncate, and for a new key the epoch's sweep.
 	deleted := v.floors.Truncated
-	if s.State == store.Absent {
+	switch s.State {
+	case store.Absent:
 		deleted = newer(deleted, version.Start(v.epoch()))
-	} else if s.State == store.Deleted {
+	case store.Deleted:
 		deleted = newer(deleted, s.Version)
 	}
 	return state.Replace(s, newer(s.Version, justAbove(deleted)), store.Live, value)

@@ -107,7 +107,11 @@ func TestLoadRefuses(t *testing.T) {
 	}
 	here := maintain.LoadOptions{Version: w.at()}
 	refused(t, load(r, func(yield func(store.Record[string, item], error) bool) {
-		_ = yield(store.Record[string, item]{Key: key(1)}, nil) && yield(store.Record[string, item]{Key: key(1)}, nil)
+		for range 2 {
+			if !yield(store.Record[string, item]{Key: key(1)}, nil) {
+				return
+			}
+		}
 	}, here), "a key twice")
 	r.streamIsHeldOff()
 	refused(t, load(r, w.items(), maintain.LoadOptions{Offsets: w.offsets()}), "another position")
@@ -157,4 +161,17 @@ func TestLoadOverAnOldTruncate(t *testing.T) {
 	must(r.Load(r.ctx, w.items(), maintain.LoadOptions{Version: w.at()}))(t)
 	r.catchUp()
 	r.equalsSource()
+}
+
+func TestLoadCoversEveryChangeAtItsPosition(t *testing.T) {
+	w := newWorld(1)
+	w.put(1, 2)
+	w.pos-- // as in a compressed transaction
+	w.remove(2)
+	r := newRig(t, inMemory(t), w, stream.Auto)
+	must(r.Load(r.ctx, w.items(), maintain.LoadOptions{Version: w.at()}))(t)
+	for _, m := range w.sent {
+		r.apply(m)
+		r.equalsSource()
+	}
 }

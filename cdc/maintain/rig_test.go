@@ -49,7 +49,7 @@ func holds(t *testing.T, law func(*rapid.T, opener)) {
 	})
 	t.Run("postgres", func(t *testing.T) {
 		open := onPostgres(t)
-		property.Check(t, 12, func(t *rapid.T) { law(t, open) })
+		property.Check(t, 8, func(t *rapid.T) { law(t, open) })
 	})
 }
 

@@ -194,8 +194,8 @@ func (w *world) items() iter.Seq2[store.Record[string, item], error] {
 
 func (w *world) Rows(context.Context) iter.Seq2[store.Record[string, cdc.Row], error] {
 	return func(yield func(store.Record[string, cdc.Row], error) bool) {
-		for r := range w.items() {
-			if !yield(store.Record[string, cdc.Row]{Key: r.Key, Value: r.Value.row()}, nil) {
+		for r, err := range w.items() {
+			if !yield(store.Record[string, cdc.Row]{Key: r.Key, Value: r.Value.row()}, err) {
 				return
 			}
 		}
