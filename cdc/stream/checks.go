@@ -1,7 +1,6 @@
 package stream
 
 import (
-	"context"
 	"fmt"
 	"time"
 
@@ -58,6 +57,9 @@ func (w *writer[V]) check(at place, s *store.Slot[string, V], c *cdc.Change[V], 
 			return err
 		}
 	}
+	if err := w.checkSpared(at, v, milliseconds(c)); err != nil {
+		return err
+	}
 	return w.checkRestart(at, s.Version, v, milliseconds(c), seen)
 }
 
@@ -82,82 +84,6 @@ func (at place) isSecondSnapshot(position version.Version, read int64, seen stat
 func (at place) mayHaveMissed(seen state.Seen) bool {
 	gap := at.cursor.Gap
 	return gap > 0 && at.Offset >= gap && !at.isAtOrBefore(seen) && (!seen.Valid || seen.Offset < gap)
-}
-
-// checkRestart compares a change, at version v, with the one that its key
-// holds. If the log has the lower of the two last, that is a re-send, which
-// keeps its original time; a clearly later time means that positions went down.
-// Times are compared key by key: across keys they go back all the time.
-func (w *writer[V]) checkRestart(at place, held, v version.Version, changed int64, seen *state.Seen) error {
-	// In source order a version's tie is its offset.
-	sameLog := seen.Valid && seen.Partition == at.Partition
-	earlierInLog := sameLog && uint64(at.Offset) < held.Tie()
-	latest := seen.Time
-	if !w.floors.Truncated.Less(held) && v.Less(w.floors.Truncated) {
-		held, earlierInLog, latest = w.floors.Truncated, false, max(latest, at.epoch.TruncatedAt)
-	} else if latest != 0 {
-		// What the truncate blocked never reached the key's own time.
-		latest = max(latest, at.epoch.TruncatedAt)
-	}
-	older := v.Less(held)
-	if !older || earlierInLog {
-		seen.Time = max(seen.Time, changed)
-	}
-
-	var later int64 // how much later the lower change was made
-	switch {
-	case at.epoch.Order != state.SourceOrder || v.Epoch() != held.Epoch() || changed == 0 || latest == 0:
-	case older && !earlierInLog:
-		later = changed - latest
-	case !older && earlierInLog: // a file out of order
-		later = latest - changed
-	}
-	return w.refuseRestart(later)
-}
-
-// findSpared notes, for each epoch, when the earliest of the rows that
-// truncate c would spare was last changed.
-func (b *batch[V]) findSpared(ctx context.Context, c *cdc.Change[V]) error {
-	b.spared = map[uint32]int64{}
-	if b.Order == Log || c.Version.IsZero() || c.Time.IsZero() {
-		return nil
-	}
-	for r, err := range b.Store.Scan(ctx) {
-		if err != nil {
-			return err
-		}
-		epoch := r.Version.Epoch()
-		if (r.State != store.Live && r.State != store.Incomplete) || !c.Version.WithEpoch(epoch).Less(r.Version) {
-			continue
-		}
-		x, err := state.ParseExtra(r.Extra)
-		if err != nil {
-			return err
-		}
-		if earliest, ok := b.spared[epoch]; x.Seen.Time != 0 && (!ok || x.Seen.Time < earliest) {
-			b.spared[epoch] = x.Seen.Time
-		}
-	}
-	return nil
-}
-
-// checkTruncate is checkRestart for a truncate, which changes every key.
-func (w *writer[V]) checkTruncate(at place, changed int64) error {
-	earliest, ok := w.spared[at.epochNumber]
-	if !ok || at.epoch.Order != state.SourceOrder || changed <= at.epoch.TruncatedAt {
-		return nil
-	}
-	return w.refuseRestart(changed - earliest)
-}
-
-// refuseRestart takes the milliseconds by which a change was made later than
-// one with a higher position.
-func (w *writer[V]) refuseRestart(later int64) error {
-	if later <= w.ClockSkew.Milliseconds() {
-		return nil
-	}
-	return unsafe(fmt.Sprintf("of two changes to one key, the one with the lower position was made %v later, so the source's positions have started again, as after a failover or a restore",
-		time.Duration(later)*time.Millisecond), "start a new epoch (resync) where they did, or use log order")
 }
 
 func explainIncomparable(at place, err error) error {

@@ -65,6 +65,7 @@ func TestChecks(t *testing.T) {
 		{name: "a failover under a marker", messages: inLog(remove("A", 50).dated(100), write("A", 2).dated(110)), outcomes: "deleted", stop: "epoch"},
 		{name: "a failover under a truncate", messages: inLog(truncate(50).dated(100), write("A", 2).dated(110)), outcomes: "truncated", stop: "epoch"},
 		{name: "a failover that begins with a truncate", messages: inLog(write("A", 50).dated(100), truncate(2).dated(110)), outcomes: "applied", stop: "epoch"},
+		{name: "the same, ahead of a partition that lags", messages: []cdc.Message{message(0, 0, truncate(2).dated(110)), message(1, 0, write("A", 50).dated(100))}, outcomes: "truncated", stop: "epoch"},
 		{name: "a truncate that comes late", messages: inLog(write("A", 50).dated(110), truncate(2).dated(100)), outcomes: "applied truncated"},
 		{name: "a clock that went back after a truncate", messages: inLog(truncate(2).dated(500), write("A", 3).dated(100), truncate(2).dated(500)), outcomes: "truncated applied truncated"},
 		{name: "a failover in log order", order: stream.Log, messages: inLog(write("A", 50).dated(100), write("A", 2).dated(110)), outcomes: "applied applied"},
