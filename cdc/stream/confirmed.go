@@ -33,9 +33,13 @@ func (c *confirmed) note(epochs int, cursors map[state.Partition]*cursor) {
 	}
 }
 
-// check judges the position that was loaded for a partition, given the offset
-// at which the batch goes on.
-func (c *confirmed) check(epochs int, loaded *cursor, offset int64) error {
+// check judges the position that was loaded for the partition of a batch's
+// first message there.
+func (c *confirmed) check(epochs int, at place) error {
+	loaded, offset := at.cursor, at.Offset
+	if at.Control {
+		offset++ // it may only repeat the offset of a change that was lost
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if was := c.positions[loaded.Partition]; epochs <= was.epochs && loaded.Next < was.next && offset > loaded.Next {

@@ -162,8 +162,10 @@ func TestStoreThatLosesCommitsStopsTheStream(t *testing.T) {
 		t.Fatal(err)
 	}
 	s.rowStore = replica
-	if _, err := st.Apply(t.Context(), messages[2]); err == nil || !strings.Contains(err.Error(), "lost writes") {
-		t.Errorf("going on over the hole: %v", err)
+	for _, m := range []cdc.Message{messages[2], {Topic: "t", Offset: 1, Control: true}} {
+		if _, err := st.Apply(t.Context(), m); err == nil || !strings.Contains(err.Error(), "lost writes") {
+			t.Errorf("going on at offset %d: %v", m.Offset, err)
+		}
 	}
 	if _, err := st.Apply(t.Context(), messages[1:]...); err != nil {
 		t.Errorf("resuming at the position: %v", err)

@@ -90,7 +90,7 @@ func (w *writer[V]) run(from, to int, partitions []state.Partition) error {
 			at.cursor = w.cursors[p]
 		}
 		if !at.cursor.entered && !w.late {
-			if err := w.confirmed.check(len(w.stream.Epochs), at.cursor, at.Offset); err != nil {
+			if err := w.confirmed.check(len(w.stream.Epochs), at); err != nil {
 				return err
 			}
 			at.cursor.entered = true
