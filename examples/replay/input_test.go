@@ -30,6 +30,7 @@ func TestInputs(t *testing.T) {
 	}{
 		{name: "events", lines: []string{event("A", 1, "upsert", one), event("A", 3, "delete", "null"), event("A", 2, "upsert", one), event("B", 1, "upsert", two)}, rows: []string{two}},
 		{name: "events with an unknown op", lines: []string{event("A", 1, "upsert", one), event("A", 2, "secret", one)}, refusal: []string{"stdin: line 2", "unknown op"}},
+		{name: "events with a negative version", lines: []string{event("A", -1, "upsert", one)}, refusal: []string{"line 1", "from 0"}},
 		{name: "events with a key flag", flags: "-key id", lines: []string{`{"version":1,"op":"upsert","data":` + one + `,"at":0}`}, rows: []string{one}},
 		{name: "events with null data", flags: "-format events", lines: []string{event("A", 1, "upsert", "null")}, refusal: []string{"line 1", `"data"`}},
 		{name: "events without a version", lines: []string{`{"key":"A","op":"delete","data":null}`}, refusal: []string{"line 1", `"version"`}},
@@ -69,6 +70,12 @@ func TestInputs(t *testing.T) {
 		{name: "bare null before a delete", flags: "-key id", lines: []string{"null", remove, create}},
 		{name: "bare null without a delete", flags: "-key id", lines: []string{create, "null"}, refusal: []string{"line 2", "ambiguous"}},
 		{name: "bare null among plain rows", flags: "-key id", lines: []string{one, "null"}, refusal: []string{"line 2", "ambiguous"}},
+
+		{name: "keyless tombstone after a rewritten delete", flags: "-key id -format debezium-flat", lines: []string{
+			`{"topic":"t","partition":0,"offset":0,"key":null,"payload":"{\"id\":1,\"__deleted\":\"true\"}"}`,
+			`{"topic":"t","partition":0,"offset":1,"key":null,"payload":null}`,
+		}},
+		{name: "keyless tombstone alone", flags: "-key id -format debezium-flat", lines: []string{`{"topic":"t","partition":0,"offset":1,"key":null,"payload":null}`}, refusal: []string{"line 1", "key"}},
 
 		{name: "several tables", flags: "-key id", lines: []string{create, otherTable, envelope("w", "c", 60, `{"no_id":1}`)}, refusal: []string{"-table", "public.t", "public.u", "public.w"}},
 		{name: "several topics", lines: []string{kcat("a", 0, 1, one), kcat("b", 1, 1, "")}, refusal: []string{"-table", `"a"`, `"b"`}},

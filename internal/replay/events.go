@@ -85,8 +85,8 @@ func (r *run) decodeEvent(it *item) (e cdc.Event[string, cdc.Row], err error) {
 	}
 
 	n, err := strconv.ParseInt(string(event.Get("version").Raw()), 10, 64)
-	if err != nil {
-		return e, errors.New(`"version" must be a whole number that fits in 64 bits, without quotes, point or exponent`)
+	if err != nil || n < 0 {
+		return e, errors.New(`"version" must be a whole number from 0 to 2^63-1, without quotes, point or exponent`)
 	}
 	e.Version = version.Int(n).WithEpoch(r.epoch)
 

@@ -89,7 +89,8 @@ func (r *run) feedNull(ctx context.Context, t *topic, it *item) (err error) {
 	if it.Ambiguous && r.Null != NullJSON {
 		it.Value = nil
 	}
-	if it.Value == nil && it.Key == nil && it.Ambiguous && t.format != format.Plain && (r.Null == NullUnknown || r.unpaired > 0) {
+	mayFollowDelete := (it.Ambiguous && r.Null == NullUnknown) || (r.unpaired > 0 && (it.Ambiguous || t.format == format.Flat))
+	if it.Value == nil && it.Key == nil && t.format != format.Plain && mayFollowDelete {
 		if r.unpaired--; r.unpaired == -1 {
 			r.odd = it.at
 		}
