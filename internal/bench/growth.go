@@ -143,11 +143,13 @@ func (b *bench) scans(ctx context.Context, by writer, w *workload) error {
 	if err != nil {
 		return err
 	}
-	var scanned, lookedUp float64
-	if err := s.QueryRowContext(ctx, "SELECT sum(seq_tup_read), sum(idx_scan) FROM pg_stat_user_tables").Scan(&scanned, &lookedUp); err != nil {
+	// A lookup fetches one row at most, so any more come from a scan of a whole index.
+	const counts = "SELECT sum(idx_scan), sum(seq_tup_read + greatest(0, idx_tup_fetch - idx_scan)) FROM pg_stat_user_tables"
+	var lookedUp, scanned float64
+	if err := s.QueryRowContext(ctx, counts).Scan(&lookedUp, &scanned); err != nil {
 		return err
 	}
 	b.add(figure{"growth/" + by.name + "/reads-by-index", lookedUp / (lookedUp + scanned), 0.99},
-		"%.0f index lookups, and %.0f rows read by sequential scans", lookedUp, scanned)
+		"%.0f index lookups, and %.0f rows read by scans", lookedUp, scanned)
 	return check(ctx, by.name, s.table, fold(log))
 }

@@ -23,7 +23,7 @@ const pace = time.Millisecond
 // that of `sink run`, but in this process, so that its hook can stop the clock.
 func (b *bench) latency(ctx context.Context) error {
 	s := b.usual()
-	s.events, s.rounds = b.scaled(3000), 6 // the first round only warms up
+	s.events, s.rounds = b.scaled(2000), 6 // the first round only warms up
 	w := generate(s)
 	bare, err := b.enter(ctx, postgresPipelined, w)
 	if err == nil {

@@ -23,8 +23,8 @@ const onConflict = ` ON CONFLICT (id) DO UPDATE SET account = excluded.account, 
 const (
 	upsertOne = "INSERT INTO orders (" + columnNames + ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8)" + onConflict
 	deleteOne = "DELETE FROM orders WHERE id = $1"
-	upsertSet = "INSERT INTO orders (" + columnNames + `) SELECT * FROM unnest($1::bigint[], $2::integer[], $3::boolean[],
-		$4::text[], $5::text[], $6::numeric[], $7::timestamp[], $8::float8[])` + onConflict
+	upsertSet = "INSERT INTO orders (" + columnNames + `) SELECT unnest($1::bigint[]), unnest($2::integer[]), unnest($3::boolean[]),
+		unnest($4::text[]), unnest($5::text[]), unnest($6::numeric[]), unnest($7::timestamp[]), unnest($8::float8[])` + onConflict
 	deleteSet = "DELETE FROM orders WHERE id = ANY($1)"
 )
 
