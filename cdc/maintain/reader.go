@@ -48,14 +48,13 @@ func (o overlap) check() error {
 // storeReader reads a table through its store.
 type storeReader[K comparable, V any] struct{ *Table[K, V] }
 
+// Rows yields only keys, which is all that a check takes from its target. Those
+// of incomplete rows are among them, since they can be extra too.
 func (r storeReader[K, V]) Rows(ctx context.Context) iter.Seq2[store.Record[K, cdc.Row], error] {
 	return sequence(func(yield func(store.Record[K, cdc.Row], error) error) error {
 		for record, err := range r.store.Scan(ctx) {
-			if err == nil && record.State == store.Live {
-				var row cdc.Row
-				if row, err = r.columns.Split(record.Value); err == nil {
-					err = yield(store.Record[K, cdc.Row]{Key: record.Key, Value: row}, nil)
-				}
+			if err == nil && (record.State == store.Live || record.State == store.Incomplete) {
+				err = yield(store.Record[K, cdc.Row]{Key: record.Key}, nil)
 			}
 			if err != nil {
 				return err

@@ -147,7 +147,7 @@ func (c *check[K, V]) look(ctx context.Context, keys []K, sources map[K]cdc.Row)
 	if err != nil {
 		return nil, err
 	}
-	parked, err := c.hidden(ctx)
+	parked, err := c.parkedKeys(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -163,6 +163,8 @@ func (c *check[K, V]) look(ctx context.Context, keys []K, sources map[K]cdc.Row)
 		switch erased := records[i].State == store.Erased; {
 		case erased && d.target != nil:
 			d.Kind, d.Columns, d.source = Extra, nil, nil
+		case records[i].State == store.Incomplete && d.source == nil:
+			d.Kind = Extra
 		case parked[key] && (erased || d.Kind == 0):
 			d.Kind = Parked
 		case erased && d.source != nil:

@@ -235,3 +235,22 @@ func TestJobsBesideRunningStreams(t *testing.T) {
 		table.equalsSource()
 	}
 }
+
+func TestRepairDropsAParkedRowThatTheSourceDeleted(t *testing.T) {
+	db := testdb.SQLite(t)
+	exec(t, db, "CREATE TABLE items (id int PRIMARY KEY, name text, body text)",
+		"CREATE UNIQUE INDEX one_row ON items ((id > 0))")
+	w, s := newWorld(1), setUp[item](t, db, "items", sqlstore.Clean)
+	r := newRig(t, s, w, stream.Source)
+	w.put(1, 2)
+	r.catchUp()
+	w.losing = true
+	w.remove(2)
+
+	got, report := findings(t, r.Repair, verifyOptions{Source: w, Target: reader(t, db, "items")})
+	exec(t, db, "DROP INDEX one_row")
+	check(t, s.RetryParked(r.ctx))
+	r.equalsSource()
+	same(t, "the findings", map[string]string{key(2): "parked []"}, got)
+	same(t, "repaired", 1, report.Repaired)
+}

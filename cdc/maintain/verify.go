@@ -40,12 +40,12 @@ type Kind uint8
 const (
 	// Missing is a row of the source that the table lacks, or has incomplete.
 	Missing Kind = iota + 1
-	// Extra is a row of the table that the source lacks.
+	// Extra is a row of the table, whole or incomplete, that the source lacks.
 	Extra
 	// Different is a row whose columns differ.
 	Different
-	// Parked is a key that the store has right but the table has refused. It is
-	// reported only without a Target, which would show how the row differs.
+	// Parked is a key that the store holds aside, and in which the readers show
+	// no other difference.
 	Parked
 	// Erased is a row of the source whose key is erased. It is no difference.
 	Erased
@@ -156,7 +156,8 @@ func (c *check[K, V]) compareColumns() {
 }
 
 func (c *check[K, V]) run(ctx context.Context) error {
-	parked, err := c.hidden(ctx)
+	// What a parked key holds is in no reader, and may enter the table any time.
+	parked, err := c.parkedKeys(ctx)
 	if err != nil {
 		return err
 	}
@@ -230,14 +231,6 @@ func (c *check[K, V]) checkSpelling(ctx context.Context, found map[K]cdc.Row) er
 		return err
 	}
 	return nil
-}
-
-// hidden returns the keys of which the target reader does not show the truth.
-func (c *check[K, V]) hidden(ctx context.Context) (map[K]bool, error) {
-	if c.Target != nil {
-		return nil, nil
-	}
-	return c.parkedKeys(ctx)
 }
 
 func (c *check[K, V]) found(f Finding[K]) {

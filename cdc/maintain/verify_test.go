@@ -190,3 +190,18 @@ func TestRepairDistrustsAStrangeSource(t *testing.T) {
 	refused(t, errOf(r.Repair(r.ctx, verifyOptions{Source: newWorld(1)})), "the right table")
 	r.equalsSource()
 }
+
+func TestRepairDropsAnIncompleteRowThatTheSourceDeleted(t *testing.T) {
+	w := newWorld(1)
+	r := newRig(t, inMemory(t), w, stream.Source)
+	w.losing = true
+	w.put(1)
+	w.losing = false
+	w.rename(1)
+	w.losing = true
+	w.remove(1)
+	r.catchUp()
+	got, _ := findings(t, r.Repair, verifyOptions{Source: w})
+	r.equalsSource()
+	same(t, "the findings", map[string]string{key(1): "extra []"}, got)
+}
