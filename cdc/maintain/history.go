@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 
 	"github.com/cdcapply/cdcapply/cdc"
 	"github.com/cdcapply/cdcapply/internal/columns"
@@ -43,12 +42,12 @@ type Revision[V any] struct {
 // versions however they arrived. The store must be a [store.Historian].
 func (t *Table[K, V]) History(ctx context.Context, key K) iter.Seq2[Revision[V], error] {
 	return sequence(func(yield func(Revision[V], error) error) error {
-		historian, truncates, err := t.historian(ctx, nil)
+		past, err := t.past(ctx, nil)
 		if err != nil {
 			return err
 		}
 		var last Revision[V]
-		f := newFold(key, truncates)
+		f := newFold(key, past.truncates)
 		f.step = func(op cdc.Op, v version.Version) error {
 			if last.To = v; last.Op != 0 {
 				if err := yield(last, nil); err != nil {
@@ -59,7 +58,7 @@ func (t *Table[K, V]) History(ctx context.Context, key K) iter.Seq2[Revision[V],
 			last = Revision[V]{Op: op, From: v, State: r.State, Row: r.Value, NoPayload: f.lost}
 			return err
 		}
-		for e, err := range historian.History(ctx, key) {
+		for e, err := range past.History(ctx, key) {
 			if err == nil {
 				err = f.add(ctx, e)
 			}
@@ -136,37 +135,9 @@ func (t *Table[K, V]) folded(f *fold[K]) (r store.Record[K, V], err error) {
 	return r, err
 }
 
-// historian returns the store's history, and its truncates up to some versions.
-func (t *Table[K, V]) historian(ctx context.Context, upTo state.Floor) (h store.Historian[K], truncates []version.Version, err error) {
-	h, ok := t.store.(store.Historian[K])
-	if !ok {
-		return nil, nil, fmt.Errorf("%w: a %T keeps no history", errors.ErrUnsupported, t.store)
-	}
-	for e, err := range h.Truncates(ctx) {
-		if within, err := isWithin(e, err, upTo); err != nil {
-			return nil, nil, err
-		} else if within {
-			truncates = append(truncates, e.Version)
-		}
-	}
-	return h, truncates, nil
-}
-
-// isWithin reports whether an entry, if it could be read, is at or below upTo.
-// An empty upTo is no limit.
-func isWithin[K comparable](e store.Entry[K], err error, upTo state.Floor) (bool, error) {
-	if err != nil || len(upTo) == 0 || upTo.Covers(e.Version) {
-		return err == nil, err
-	}
-	if !slices.ContainsFunc(upTo, func(v version.Version) bool { return !v.IsZero() && atOrBelow(v, e.Version) }) {
-		return false, fmt.Errorf("%w: the history has version %v, and %v was asked for; in log order, give a version for each partition", version.ErrIncomparable, e.Version, plain(upTo))
-	}
-	return false, nil
-}
-
 // foldAll calls done with the finished fold of each key that has a history.
 func (t *Table[K, V]) foldAll(ctx context.Context, upTo state.Floor, done func(*fold[K]) error) error {
-	historian, truncates, err := t.historian(ctx, upTo)
+	past, err := t.past(ctx, upTo)
 	if err != nil {
 		return err
 	}
@@ -181,20 +152,20 @@ func (t *Table[K, V]) foldAll(ctx context.Context, upTo state.Floor, done func(*
 		return done(f)
 	}
 	read := 0
-	for e, err := range historian.ScanHistory(ctx) {
+	for e, err := range past.ScanHistory(ctx) {
 		if read++; read%t.pageSize == 0 {
 			t.progress("reading the history", read)
 		}
-		if within, err := isWithin(e, err, upTo); err != nil {
+		if counts, err := past.counts(e, err); err != nil {
 			return err
-		} else if !within {
+		} else if !counts {
 			continue
 		}
 		if f == nil || f.key != e.Key {
 			if err := finish(); err != nil {
 				return err
 			}
-			f = newFold(e.Key, truncates)
+			f = newFold(e.Key, past.truncates)
 		}
 		if err := f.add(ctx, e); err != nil {
 			return err

@@ -77,6 +77,9 @@ func rewrite[K comparable, V any](s *store.Slot[K, V], r store.Record[K, V], flo
 	if err != nil {
 		return false, err
 	}
+	if lifted, err := liftedAt(x); err != nil || atOrBelow(r.Version, lifted) {
+		return false, err // erased since its history was read
+	}
 	rebuilt, err := state.ParseExtra(r.Extra)
 	x.Cells = rebuilt.Cells
 	r.Extra = x.Bytes()

@@ -1,0 +1,80 @@
+package maintain
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/cdcapply/cdcapply/internal/state"
+	"github.com/cdcapply/cdcapply/store"
+	"github.com/cdcapply/cdcapply/version"
+)
+
+// A past is a store's history, as far as it accounts for the table at some
+// versions. The history also has events that the table never took.
+type past[K comparable] struct {
+	store.Historian[K]
+	view      *view
+	upTo      state.Floor       // empty for no limit
+	truncates []version.Version // those that count, oldest first
+}
+
+func (t *Table[K, V]) past(ctx context.Context, upTo state.Floor) (*past[K], error) {
+	historian, ok := t.store.(store.Historian[K])
+	if !ok {
+		return nil, fmt.Errorf("%w: a %T keeps no history", errors.ErrUnsupported, t.store)
+	}
+	marks, err := t.store.Marks(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p := &past[K]{Historian: historian, upTo: upTo}
+	if p.view, err = readView(marks); err != nil {
+		return nil, err
+	}
+	for e, err := range historian.Truncates(ctx) {
+		if counts, err := p.counts(e, err); err != nil {
+			return nil, err
+		} else if counts {
+			p.truncates = append(p.truncates, e.Version)
+		}
+	}
+	// The last truncate can be older than the history, as in a restored table.
+	last := p.view.floors.Truncated
+	if !last.IsZero() && p.reaches(last) && !slices.Contains(p.truncates, last) {
+		i := 0
+		for i < len(p.truncates) && p.truncates[i].Less(last) {
+			i++
+		}
+		p.truncates = slices.Insert(p.truncates, i, last)
+	}
+	return p, nil
+}
+
+func (p *past[K]) reaches(v version.Version) bool { return len(p.upTo) == 0 || p.upTo.Covers(v) }
+
+// counts reports whether an entry, if it could be read, is to be folded.
+func (p *past[K]) counts(e store.Entry[K], err error) (bool, error) {
+	switch {
+	case err != nil:
+		return false, err
+	case len(p.view.positions) > 0 && e.Version.Epoch() > p.view.epoch():
+		return false, nil // a restore has undone that epoch
+	case p.reaches(e.Version):
+		return !p.isUnderSnapshot(e.Version), nil
+	case !slices.ContainsFunc(p.upTo, func(v version.Version) bool { return !v.IsZero() && atOrBelow(v, e.Version) }):
+		return false, fmt.Errorf("%w: the history has version %v, and %v was asked for; in log order, give a version for each partition", version.ErrIncomparable, e.Version, plain(p.upTo))
+	}
+	return false, nil
+}
+
+// isUnderSnapshot reports whether the rows given to Load stand in for an event.
+// A replay from before them may have brought an upsert and not yet its delete,
+// which will never reach the table.
+func (p *past[K]) isUnderSnapshot(v version.Version) bool {
+	return slices.ContainsFunc(p.view.floors.Snapshot, func(end version.Version) bool {
+		loadedRow := v.Scheme() == startScheme || (v.Scheme() != kafkaScheme && samePlace(v, end))
+		return !loadedRow && atOrBelow(v, end) && p.reaches(end.WithTie(0))
+	})
+}
