@@ -15,7 +15,7 @@ func TestRunWaitsForItsDatabase(t *testing.T) {
 	s := newShop(t)
 	server, err := testdb.Start(t.Context(), dburl.Postgres, testdb.Options{Durable: true})
 	testdb.Require(t, err)
-	defer server.Stop()
+	defer func() { s.must(server.Stop()) }()
 	db, err := server.Create(t.Context(), "late")
 	s.must(err)
 	defer db.Close()
