@@ -110,12 +110,12 @@ func (postgres) classify(err error) (*Error, bool) {
 
 func (postgres) read(col *Column) string {
 	name := "t." + col.sql
-	switch {
-	case col.Kind == Bytes || col.Kind == Int || col.Kind == Bool:
+	switch col.Kind {
+	case Bytes, Int, Bool:
 		return name + "::" + col.cast
-	case col.Kind == Decimal:
+	case Decimal:
 		return name + "::numeric::text"
-	case col.Kind == Other: // a cast to text can differ from the type's own output
+	case Other: // a cast to text can differ from the type's own output
 		return "CASE WHEN " + name + "::text IS NOT NULL THEN concat(" + name + ") END"
 	}
 	return name + "::text"

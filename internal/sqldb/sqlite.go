@@ -209,7 +209,7 @@ func (c *Column) setSQLiteType() {
 		c.Kind = Bytes
 	case declared == "" || declared == "ANY":
 		c.Kind = Untyped
-	case has("REAL", "FLOA", "DOUB"):
+	case has("REAL", "FLOA", "DOUB"): //nolint:misspell // SQLite looks for these four letters
 		c.Kind, c.viaFloat = Float64, true
 	case has("BOOL"):
 		c.Kind = Bool
