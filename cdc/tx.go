@@ -83,6 +83,10 @@ func (tx *Tx[K, V]) truncate(s *store.Slot[K, V]) error {
 }
 
 func (tx *Tx[K, V]) addHistory(s *store.Slot[K, V], e *Event[K, V]) error {
+	// An erased key's version does not reach the events that a floor held off.
+	if s != nil && state.WasLifted(s.Extra) && (tx.floors.Snapshot.Covers(e.Version) || e.Version.Less(tx.floors.Truncated)) {
+		return nil
+	}
 	var payload *state.Payload
 	if e.Op == Upsert || e.Op == Patch {
 		row, err := e.supplied(tx.columns)

@@ -189,6 +189,13 @@ func (w *writer[V]) forward(s *store.Slot[string, V], v version.Version, row cdc
 	if err := state.SaveMoves(s, moves); err != nil {
 		return err
 	}
+	target := w.slot(next.To)
+	if target == nil {
+		return nil
+	}
+	if arrivals, err := state.ReadMoves(target.Extra); err != nil || !arrivals.Arrival(next.ID).Handed {
+		return err // the new key has forgotten the row, by an erasure or a prune
+	}
 	cells := map[string]state.Cell{}
 	for name, value := range row {
 		cells[name] = state.Cell{Version: v, Value: value}

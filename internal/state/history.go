@@ -48,6 +48,12 @@ func AddHistory[K comparable, V any](b *store.Batch[K, V], s *store.Slot[K, V], 
 	return nil
 }
 
+// WasLifted reports whether a record's Extra tells of an erasure that has ended.
+func WasLifted(extra []byte) bool {
+	x, _ := ParseExtra(extra) // whoever needs the rest reports the damage
+	return len(x.Lifted) > 0
+}
+
 func wasErased[K comparable, V any](r *store.Record[K, V], v version.Version) (bool, error) {
 	x, err := ParseExtra(r.Extra)
 	if err != nil || len(x.Lifted) == 0 {
