@@ -51,7 +51,7 @@ func parse(raw []byte) (Value, error) {
 		}
 	}
 	switch {
-	case isPlainInt(raw):
+	case isPlainInt(raw), isPlainFraction(raw):
 		return Value{Text: raw, Form: Bare}, nil
 	case len(raw) == 0 || string(raw) == "null":
 		return Value{Form: Bare}, nil

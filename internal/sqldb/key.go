@@ -104,18 +104,21 @@ func (t *Table) FormatKey(key []Value) string { return t.formatKey(key, false) }
 func (t *Table) KeyID(key []Value) string { return t.formatKey(key, true) }
 
 func (t *Table) formatKey(key []Value, bare bool) string {
-	order := make([]int, len(t.Key), 4+len(t.Key))
-	for i := range order {
-		order[i] = i
+	order := make([]int, 0, 4)
+	for i := range t.Key {
+		order = append(order, i)
 	}
 	slices.SortFunc(order, func(i, j int) int { return strings.Compare(t.Key[i].Name, t.Key[j].Name) })
 	b := append(make([]byte, 0, 64), '{')
 	for _, i := range order {
 		col, v := t.Key[i], key[i]
 		b = append(jsonscan.AppendQuoted(b, []byte(col.Name)), ':')
-		if bare && (col.Kind == Decimal || col.Kind == Text) {
+		switch {
+		case col.Kind == Int:
+			b = append(b, v.Text...)
+		case bare && (col.Kind == Decimal || col.Kind == Text):
 			b = jsonscan.AppendQuoted(b, v.Text)
-		} else {
+		default:
 			raw, _ := col.Decode(v, Natural) // it came from JSON, so it is UTF-8
 			b = append(b, raw...)
 		}

@@ -71,8 +71,9 @@ func (n number) fitsFloat(f float64, bits int) bool {
 	if n.digits == "" {
 		return true
 	}
-	for _, digits := range [...]int{-1, len(n.digits) - 1} {
-		if m, _, err := parseNumber(strconv.AppendFloat(nil, f, 'e', digits, bits)); err == nil && m == n {
+	// At a power of two, the shortest spelling as a float64 need not be the nearest.
+	for _, as := range [...]struct{ digits, bits int }{{-1, bits}, {len(n.digits) - 1, bits}, {-1, 64}} {
+		if m, _, err := parseNumber(strconv.AppendFloat(nil, f, 'e', as.digits, as.bits)); err == nil && m == n {
 			return true
 		}
 	}
@@ -125,7 +126,21 @@ func (c *Column) encodeInt(text []byte) ([]byte, error) {
 	return text, nil
 }
 
+// floatDigits is how many digits every float64 keeps.
+const floatDigits = 15
+
+// isAtScale is the short way for a decimal that is already written as the
+// column would write it, such as 12.30.
+func (c *Column) isAtScale(text []byte) bool {
+	point := len(text) - 1 - c.scale
+	return c.scaled && c.scale > 0 && point > 0 && text[point] == '.' && isPlainFraction(text) &&
+		point <= c.precision-c.scale && (!c.viaFloat || len(text) <= floatDigits)
+}
+
 func (c *Column) encodeDecimal(text []byte) ([]byte, error) {
+	if c.isAtScale(text) {
+		return text, nil
+	}
 	n, scale, err := c.parseScaled(text)
 	if err != nil {
 		return nil, err
@@ -152,13 +167,16 @@ func (c *Column) parseScaled(text []byte) (number, int, error) {
 }
 
 func (c *Column) encodeFloat(text []byte) ([]byte, error) {
+	bits, digits := c.floatSize()
+	f, rangeErr := strconv.ParseFloat(string(text), bits)
+	if !c.scaled && bytes.Equal(text, appendFloat(make([]byte, 0, 32), f, bits)) {
+		return text, nil // the usual case: the shortest way to write f
+	}
 	n, _, err := c.parseScaled(text)
 	if err != nil {
 		return nil, err
 	}
-	bits, digits := c.floatSize()
-	f, err := strconv.ParseFloat(string(text), bits)
-	if err != nil || (f == 0 && n.digits != "") {
+	if rangeErr != nil || (f == 0 && n.digits != "") {
 		return nil, errRange
 	}
 	// Java before 19 can print a last digit that is not the nearest.
@@ -205,4 +223,10 @@ func allDigits[S string | []byte](s S) bool {
 func isPlainInt(text []byte) bool {
 	digits := bytes.TrimPrefix(text, []byte("-"))
 	return allDigits(digits) && (digits[0] != '0' || len(text) == 1)
+}
+
+// isPlainFraction reports whether text is such an integer, a point and digits.
+func isPlainFraction(text []byte) bool {
+	point := bytes.IndexByte(text, '.')
+	return point > 0 && isPlainInt(text[:point]) && allDigits(text[point+1:])
 }

@@ -21,7 +21,8 @@ func (postgres) TypeFor(value []byte) string {
 	return typeFor(value, "text", "boolean", "numeric", "numeric")
 }
 
-func (postgres) TableOptions() string { return "" }
+// TableOptions leaves room in each page, so that an update need not touch the index.
+func (postgres) TableOptions() string { return " WITH (fillfactor = 70)" }
 
 // The planner's settings keep a table that was analysed while tiny from being
 // scanned. They make any scan that remains look costly enough to compile.
@@ -139,17 +140,18 @@ const postgresChunk = 16 << 20
 
 // unnest returns a table u of cols, whose parameters are arrays.
 func unnest(cols []*Column, ordinality bool) string {
-	from := "unnest(" + list(cols, func(i int, col *Column) string {
+	array := func(i int, col *Column) string {
 		if col.viaText() {
 			return fmt.Sprintf("$%d::text[]", i+1)
 		}
 		return fmt.Sprintf("$%d::%s[]", i+1, col.cast)
-	}) + ")"
+	}
 	names := list(cols, func(i int, _ *Column) string { return fmt.Sprint("c", i) })
 	if ordinality {
-		return from + " WITH ORDINALITY u(" + names + ", n)"
+		return "unnest(" + list(cols, array) + ") WITH ORDINALITY u(" + names + ", n)"
 	}
-	return from + " u(" + names + ")"
+	// In FROM, unnest would first copy each array to a table of its own.
+	return "(SELECT " + list(cols, func(i int, col *Column) string { return "unnest(" + array(i, col) + ")" }) + ") u(" + names + ")"
 }
 
 // viaText reports whether the column's type may have no array type that every

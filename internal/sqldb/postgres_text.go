@@ -31,7 +31,11 @@ func arrays(cols []*Column, rows [][]Value) []any {
 	args := make([]any, len(cols))
 	var b []byte
 	for i, col := range cols {
-		b = append(b[:0], '{')
+		size := 2
+		for _, row := range rows {
+			size += len(row[i].Text) + len(`"",`)
+		}
+		b = append(slices.Grow(b[:0], size), '{')
 		for _, row := range rows {
 			b = append(appendElement(b, col, row[i]), ',')
 		}

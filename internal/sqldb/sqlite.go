@@ -1,6 +1,7 @@
 package sqldb
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"database/sql"
@@ -98,6 +99,10 @@ func sqliteNumber(text []byte) any {
 		if n, err := strconv.ParseInt(string(text), 10, 64); err == nil {
 			return n
 		}
+	}
+	if isPlainFraction(bytes.TrimRight(text, "0")) {
+		f, _ := strconv.ParseFloat(string(text), 64) // plainly no integer
+		return f
 	}
 	n, _, err := parseNumber(text)
 	if err != nil && special(text) == nil {

@@ -14,12 +14,13 @@ var (
 	errCut     = errors.New("the column would round or drop part of the time")
 )
 
-const timestampLayout = "2006-01-02T15:04:05.999999999"
-
 func isInfinite(text []byte) bool { return string(text) == "infinity" || string(text) == "-infinity" }
 
 // parseInstant reads a date or a timestamp, as the library or a database writes it.
 func parseInstant(text []byte) (t time.Time, zoned bool, err error) {
+	if t, ok := parseUsualInstant(text); ok {
+		return t, text[len(text)-1] == 'Z', nil
+	}
 	s, bc := strings.CutSuffix(string(text), " BC")
 	date, clock := s, ""
 	if i := strings.IndexAny(s, "T "); i >= 0 {
@@ -49,6 +50,22 @@ func parseInstant(text []byte) (t time.Time, zoned bool, err error) {
 		err = errNotTime
 	}
 	return t.Add(sinceMidnight - offset), zoned, err
+}
+
+// parseUsualInstant is the short way through 2024-02-29T10:00:00.5, with or without a Z.
+func parseUsualInstant(text []byte) (t time.Time, ok bool) {
+	const longest = "0000-00-00T00:00:00.000000000"
+	text = bytes.TrimSuffix(text, []byte("Z"))
+	if len(text) < len(time.DateTime) || len(text) > len(longest) {
+		return t, false
+	}
+	for i, c := range text {
+		if c != longest[i] && (longest[i] != '0' || !isDigit(c)) {
+			return t, false
+		}
+	}
+	err := t.UnmarshalText(append(append(make([]byte, 0, 32), text...), 'Z'))
+	return t, err == nil
 }
 
 func parseZonedClock(s string) (clock, offset time.Duration, zoned bool, err error) {
@@ -144,7 +161,8 @@ func (c *Column) formatInstant(t time.Time) []byte {
 	if c.Kind == Date {
 		return t.AppendFormat(nil, time.DateOnly)
 	}
-	return t.AppendFormat(make([]byte, 0, 32), timestampLayout)
+	// This layout is much the quickest to write. Its zone is Z.
+	return bytes.TrimSuffix(t.UTC().AppendFormat(make([]byte, 0, 32), time.RFC3339Nano), []byte("Z"))
 }
 
 func (c *Column) encodeClock(text []byte) ([]byte, error) {
