@@ -2,7 +2,9 @@ package sqlstore
 
 import (
 	"context"
+	"iter"
 	"slices"
+	"sync"
 
 	"github.com/cdcapply/cdcapply/internal/sqldb"
 	"github.com/cdcapply/cdcapply/store"
@@ -42,6 +44,40 @@ type opMaker struct {
 	actions []byte
 	values  []sqldb.Value
 	given   []bool
+}
+
+// partSize is enough rows that a statement's own cost does not show.
+const partSize = 1000
+
+// prepareInParts converts the next part of a large batch while the caller
+// writes the last. Rows that need each other to satisfy a constraint may fall
+// into different parts; the transaction then runs again alone, in one part.
+func (t *txn) prepareInParts(entries []*entry, retries bool) iter.Seq2[[]*op, error] {
+	return func(yield func([]*op, error) bool) {
+		if t.alone || t.layout == JSON || len(t.table.Indexes) > 1 || len(entries) < 2*partSize {
+			yield(t.prepare(entries, retries))
+			return
+		}
+		type part struct {
+			ops []*op
+			err error
+		}
+		parts := make(chan part, len(entries)/partSize+1) // never full
+		var converter sync.WaitGroup
+		defer converter.Wait()
+		converter.Go(func() {
+			defer close(parts)
+			for chunk := range slices.Chunk(entries, partSize) {
+				ops, err := t.prepare(chunk, retries)
+				parts <- part{ops, err}
+			}
+		})
+		for p := range parts {
+			if !yield(p.ops, p.err) {
+				return
+			}
+		}
+	}
 }
 
 // prepare returns an op for each entry that changed and, if retries is set,
@@ -133,7 +169,7 @@ func (m *opMaker) bind(o *op) {
 	if m.layout == InRow {
 		h := o.head
 		h.forms = o.newForms
-		o.args = append(o.args, h.values(sqldb.Boolean(o.state != store.Live))...)
+		o.args = h.appendTo(o.args, sqldb.Boolean(o.state != store.Live))
 	}
 	if o.write = m.writes[string(m.actions)]; o.write == nil {
 		var columns [keep + 1][]*sqldb.Column

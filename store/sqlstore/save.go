@@ -55,15 +55,18 @@ func (t *txn) save(ctx context.Context, p *plan) ([]*entry, error) {
 			return nil, err
 		}
 	}
-	ops, err := t.prepare(entries, retries)
-	if err != nil {
-		return nil, err
-	}
 	if err := t.lockReads(ctx, p); err != nil {
 		return nil, err
 	}
-	if err := t.writeRows(ctx, ops); err != nil {
-		return nil, err
+	ops := make([]*op, 0, len(entries))
+	for part, err := range t.prepareInParts(entries, retries) {
+		if err == nil {
+			err = t.writeRows(ctx, part)
+		}
+		if err != nil {
+			return nil, err
+		}
+		ops = append(ops, part...)
 	}
 	if err := t.writeRecords(ctx, ops); err != nil {
 		return nil, err
@@ -112,7 +115,7 @@ func (t *txn) writeRecords(ctx context.Context, ops []*op) error {
 		switch {
 		case o.change == store.Unchanged && o.refusal != nil:
 		case needed:
-			row := append(append(make([]sqldb.Value, 0, len(t.ledger.Columns)), o.name[:]...), o.head.values(sqldb.Integer(int64(o.state)))...)
+			row := o.appendTo(append(make([]sqldb.Value, 0, len(t.ledger.Columns)), o.name[:]...), sqldb.Integer(int64(o.state)))
 			if t.layout == JSON && o.whole {
 				whole.put(o.inLedger, append(row, sqldb.Value{Text: o.data}))
 			} else {
@@ -128,10 +131,10 @@ func (t *txn) writeRecords(ctx context.Context, ops []*op) error {
 	return t.write(ctx, t.ledger, len(t.ledger.Columns), &whole)
 }
 
-// values returns the columns of h, with its state as the table has it.
-func (h *head) values(state sqldb.Value) []sqldb.Value {
+// appendTo appends the columns of h, with its state as the table has it.
+func (h *head) appendTo(row []sqldb.Value, state sqldb.Value) []sqldb.Value {
 	v, _ := h.version.AppendBinary(make([]byte, 0, 32)) // never fails
-	return []sqldb.Value{{Text: v}, state, orNull(h.forms), orNull(h.extra)}
+	return append(row, sqldb.Value{Text: v}, state, orNull(h.forms), orNull(h.extra))
 }
 
 // finishAlone does what only a transaction that is alone can have to do.
