@@ -8,7 +8,7 @@ import (
 )
 
 // loaded returns a table that starts from the world's rows as they are now.
-func loaded(t *testing.T, w *world, order stream.Order) *rig {
+func loaded(t tb, w *world, order stream.Order) *rig {
 	r, opts := newRig(t, inMemory(t), w, order), maintain.LoadOptions{Version: w.at()}
 	if order == stream.Log {
 		opts = maintain.LoadOptions{Offsets: w.offsets()}
