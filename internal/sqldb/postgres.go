@@ -21,8 +21,7 @@ func (postgres) TypeFor(value []byte) string {
 	return typeFor(value, "text", "boolean", "numeric", "numeric")
 }
 
-// TableOptions leaves room in each page, so that an update need not touch the index.
-func (postgres) TableOptions() string { return " WITH (fillfactor = 70)" }
+func (postgres) TableOptions() string { return "" }
 
 // The planner's settings keep a table that was analysed while tiny from being
 // scanned. They make any scan that remains look costly enough to compile.
