@@ -80,6 +80,20 @@ func (n number) fitsFloat(f float64, bits int) bool {
 	return false
 }
 
+// isOffByOne reports whether n is f but for one in its last digit, as Java
+// before 19 can print it. A float32 that fits a long is never printed so, and
+// there such a number is a wider one, as 1.6777217E7 is.
+func (n number) isOffByOne(f float64, bits int) bool {
+	if abs := math.Abs(f); n.digits == "" || bits == 32 && abs >= 1e7 && abs < 1<<63 {
+		return false
+	}
+	nearest, _, _ := parseNumber(strconv.AppendFloat(nil, math.Abs(f), 'e', len(n.digits)-1, 64))
+	nearest.exponent -= n.exponent
+	a, _ := strconv.ParseInt(string(nearest.plain(0)), 10, 64)
+	b, _ := strconv.ParseInt(n.digits, 10, 64)
+	return a-b == 1 || b-a == 1
+}
+
 // survivesFloat reports whether text comes back from a database that keeps
 // numbers as 64-bit integers or floats.
 func survivesFloat(text []byte) bool {
@@ -179,8 +193,7 @@ func (c *Column) encodeFloat(text []byte) ([]byte, error) {
 	if rangeErr != nil || (f == 0 && n.digits != "") {
 		return nil, errRange
 	}
-	// Java before 19 can print a last digit that is not the nearest.
-	fromJava := len(n.digits) <= digits && bytes.ContainsRune(text, 'E')
+	fromJava := len(n.digits) <= digits && bytes.ContainsRune(text, 'E') && n.isOffByOne(f, bits)
 	if !fromJava && !n.fitsFloat(f, bits) {
 		return nil, errRounded
 	}

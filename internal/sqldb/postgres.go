@@ -115,6 +115,10 @@ func (postgres) read(col *Column) string {
 		return name + "::" + col.cast
 	case Decimal:
 		return name + "::numeric::text"
+	case Array:
+		if col.cast == "numeric[]" {
+			return name + "::numeric[]::text"
+		}
 	case Other: // a cast to text can differ from the type's own output
 		return "CASE WHEN " + name + "::text IS NOT NULL THEN concat(" + name + ") END"
 	}

@@ -46,7 +46,10 @@ func (postgres) describe(ctx context.Context, c *Conn, t *Table) error {
 			if col.Kind == Array {
 				col.Kind = Other
 			}
-			t.Columns[len(t.Columns)-1].element = col
+			array := t.Columns[len(t.Columns)-1]
+			if array.element = col; r[2].Str() == "money" { // whose own text depends on the locale
+				array.cast = "numeric[]"
+			}
 			return nil
 		}
 		identity := r[10].Str()
@@ -106,6 +109,8 @@ func (c *Column) setPostgresType(name, category string, modifier int) {
 		}
 	case "citext":
 		c.named, c.Merges = true, "citext ignores case; make it text"
+	case "name", "char": // both cut a longer value without a word
+		c.named, c.Kind, c.octets = true, Other, map[string]int{"name": 63, "char": 1}[name]
 	case "bytea":
 		c.Kind = Bytes
 	case "uuid":
@@ -117,6 +122,9 @@ func (c *Column) setPostgresType(name, category string, modifier int) {
 	case "date", "time", "timetz", "timestamp", "timestamptz", "interval":
 		c.Kind = map[string]Kind{"date": Date, "time": Time, "timetz": ZonedTime, "timestamp": Timestamp, "timestamptz": Zoned, "interval": Interval}[name]
 		c.scaled, c.scale = true, min(modifier&0xffff, 6)
+		if c.Kind == Interval {
+			c.lacks = ^intervalFields(modifier >> 16)
+		}
 	default:
 		c.named, c.Kind = true, Other
 		if kind, ok := map[string]Kind{"A": Array, "E": Text}[category]; ok {

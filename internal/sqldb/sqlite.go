@@ -162,10 +162,17 @@ func (d sqlite) describe(ctx context.Context, c *Conn, t *Table) (err error) {
 			err = c.Query(ctx, query, []any{t.Name, schema}, func(r []Value) error { each(r); return nil })
 		}
 	}
+	strict := false
+	ask("SELECT sql, ?2 FROM "+tables+" WHERE type = 'table' AND name = ?1 COLLATE NOCASE", func(r []Value) {
+		strict = sqliteStrict.Match(r[0].Text)
+		for _, match := range sqliteConstraint.FindAllStringSubmatch(r[0].Str(), -1) {
+			t.addConstraint(match[1])
+		}
+	})
 	ask(`SELECT name, type, "notnull", dflt_value, hidden FROM pragma_table_xinfo(?, ?) ORDER BY cid`, func(r []Value) {
 		col := &Column{Name: r[0].Str(), Type: r[1].Str(), NotNull: r[2].Bool(), HasDefault: !r[3].IsNull(), Generated: r[4].Int() > 1}
 		col.fallback = "(" + cmp.Or(r[3].Str(), "NULL") + ")"
-		col.setSQLiteType()
+		col.setSQLiteType(strict)
 		t.Columns = append(t.Columns, col)
 	})
 	if len(t.Columns) == 0 {
@@ -185,22 +192,19 @@ WHERE m.type = 'table' AND ?1 COLLATE NOCASE IN (m.name, f."table")`, func(r []V
 			t.Cascades = append(t.Cascades, Cascade{Name: "to " + r[1].Str(), Child: r[0].Str(), Own: strings.EqualFold(r[0].Str(), t.Name)})
 		}
 	})
-	ask("SELECT sql, ?2 FROM "+tables+" WHERE type = 'table' AND name = ?1 COLLATE NOCASE", func(r []Value) {
-		for _, match := range sqliteConstraint.FindAllStringSubmatch(r[0].Str(), -1) {
-			t.addConstraint(match[1])
-		}
-	})
 	return err
 }
 
 // No pragma lists the names of check constraints.
 var sqliteConstraint = regexp.MustCompile(`(?i)\bCONSTRAINT\s+\W?(\w+)`)
 
+var sqliteStrict = regexp.MustCompile(`(?i)\)[^)]*\bSTRICT\b[^)]*$`)
+
 var sqliteScale = regexp.MustCompile(`\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)`)
 
 // setSQLiteType goes by the rules of affinity, in their order, and by the usual
 // names among the types whose affinity is numeric.
-func (c *Column) setSQLiteType() {
+func (c *Column) setSQLiteType(strict bool) {
 	declared := strings.ToUpper(c.Type)
 	has := func(words ...string) bool {
 		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(declared, word) })
@@ -212,7 +216,7 @@ func (c *Column) setSQLiteType() {
 		c.Kind = Text
 	case has("BLOB", "BYTEA", "BINARY"):
 		c.Kind = Bytes
-	case declared == "" || declared == "ANY":
+	case declared == "" || declared == "ANY" && strict: // elsewhere ANY is numeric
 		c.Kind = Untyped
 	case has("REAL", "FLOA", "DOUB"): //nolint:misspell // SQLite looks for these four letters
 		c.Kind, c.viaFloat = Float64, true

@@ -86,6 +86,7 @@ type Column struct {
 	noNUL     bool
 	finite    bool // no NaN, no infinity, and years of four digits
 	viaFloat  bool // numbers are kept as int64 or float64
+	lacks     intervalFields
 	labels    []string
 	element   *Column
 }

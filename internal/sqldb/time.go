@@ -191,6 +191,25 @@ type interval struct {
 	clock        time.Duration
 }
 
+// intervalFields are the bits by which PostgreSQL names the fields of a type
+// such as INTERVAL DAY TO HOUR.
+type intervalFields uint16
+
+// cuts reports whether a type that lacks these fields would drop part of v.
+// It drops what is finer than its finest field.
+func (lacks intervalFields) cuts(v interval) bool {
+	const month, day, hour, minute, second = 1 << 1, 1 << 3, 1 << 10, 1 << 11, 1 << 12
+	switch {
+	case lacks&second == 0:
+		return false
+	case lacks&minute == 0:
+		return v.clock%time.Minute != 0
+	case lacks&hour == 0:
+		return v.clock%time.Hour != 0
+	}
+	return v.clock != 0 || lacks&day != 0 && (v.days != 0 || lacks&month != 0 && v.months%12 != 0)
+}
+
 // parseInterval reads a clock, or the ISO 8601 form in which each part has its own sign.
 func parseInterval(text []byte) (v interval, err error) {
 	s, ok := strings.CutPrefix(string(text), "P")
@@ -238,7 +257,7 @@ func (v interval) text(asClock bool) []byte {
 
 func (c *Column) encodeInterval(text []byte) (Value, error) {
 	v, err := parseInterval(text)
-	if err == nil && !c.keeps(v.clock) {
+	if err == nil && (!c.keeps(v.clock) || c.lacks.cuts(v)) {
 		err = errCut
 	}
 	if bytes.HasPrefix(text, []byte("P")) {

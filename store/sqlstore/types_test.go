@@ -29,6 +29,7 @@ var commonTypes = []typeCase{
 var sqliteTypes = []typeCase{
 	{"NUMERIC", `"1.5"|"9223372036854775807"|0.1|"NaN"`, `"12345678901234567890.123"|"0.10000000000000001"`},
 	{"STRING", `"a"|"42"|"1.5"|"4 a"`, `"007"|"1.0"|"1e3"|" 7"`},
+	{"ANY", `"a"|42|"42"`, `"007"`},
 	{"JSON", `"{\"a\": 1}"|"null"|"12"|{"a":1}`, `"1.50"`},
 	{"", `"42"|42|1.5|true|[1]`, `12345678901234567890123`},
 	{"BLOB", `""|"AP8="`, `"secret!"|1`},
@@ -40,7 +41,7 @@ var serverTypes = []typeCase{
 	{"SMALLINT", `32767|-32768`, `32768|-32769`},
 	{"VARCHAR(3)", `"ééé"|"a "`, `"secret"|"abc "|1234`},
 	{"DECIMAL(40,10)", `"123456789012345678901234567890.0123456789"`, `"0.00000000001"`},
-	{"FLOAT(24)", `0.1|-3.25000008E10=>-32500000000|3.4028235E38=>3.4028235e+38|16777216|1.2345678`, `16777217|0.123456789|1e39`},
+	{"FLOAT(24)", `0.1|-3.25000008E10=>-32500000000|3.4028235E38=>3.4028235e+38|16777216|1.2345678`, `16777217|1.6777217E7|1.23456781E-5|0.123456789|1e39`},
 	{"TIME(3)", `"10:00:00.5"|"00:00:00"|"10:00:00.120"=>"10:00:00.12"`, `"10:00:00.1234"|36000000|"900:00:00"`},
 }
 
@@ -59,6 +60,15 @@ var postgresTypes = []typeCase{
 	{"date", `"-0043-03-15"|"infinity"`, `"-9999-01-01"`},
 	{"timetz", `"08:51:02.7Z"|"10:51:02+02:00"=>"08:51:02Z"`, ``},
 	{"interval", `"P1Y2M3DT4H5M6.7S"|"P-1Y0M3DT-4H0M-0.5S"|"-25:00:00.5"`, `90000000|"P0Y0M0DT0H0M0.0000001S"`},
+	{"interval year", `"P2Y0M0DT0H0M0S"`, `"P1Y1M"|"P1D"`},
+	{"interval year to month", `"P1Y1M0DT0H0M0S"`, `"P1D"|"PT1H"`},
+	{"interval day", `"P0Y1M1DT0H0M0S"`, `"P1DT5H"`},
+	{"interval day to hour", `"25:00:00"`, `"01:02:00"`},
+	{"interval hour to minute", `"01:02:00"`, `"01:02:03"`},
+	{"interval minute to second(1)", `"01:02:03.4"`, `"01:02:03.45"`},
+	{"name", `"a"`, `"` + strings.Repeat("é", 32) + `"`},
+	{`"char"`, `"a"`, `"ab"`},
+	{"money[]", `["1234.50"]`, `["1.001"]`},
 	{"bit(4)", `"0101"`, `"01"|"0121"`},
 	{"bit(1)", `true`, ``},
 	{"inet", `"192.0.2.1"|"192.0.2.0/24"`, `"secret"`},
@@ -198,4 +208,11 @@ func TestTimesIgnoreTheSessionsZone(t *testing.T) {
 		w.equal("the row", got, visit{1, moment})
 		w.equal("the session's settings", w.rows(settings), before)
 	})
+}
+
+func TestSQLiteAnyInAStrictTable(t *testing.T) {
+	w := sqlite(t, sqlstore.Clean)
+	w.exec("CREATE TABLE t (id INT PRIMARY KEY, a ANY) STRICT, WITHOUT ROWID")
+	w.apply(setUp(w, config{}), upsert(1, `{"id":1,"a":"007"}`), upsert(1, `{"id":2,"a":7}`))
+	w.shows("quote(a)", "t", "'007'", "7")
 }
