@@ -26,14 +26,18 @@ func keyMatches(d Dialect, t *Table) string {
 }
 
 // insertValues inserts up to maxParams values with each statement.
-func insertValues(ctx context.Context, c *Conn, head, tail string, cols []*Column, rows [][]Value, maxParams int) error {
+func insertValues(ctx context.Context, c *Conn, t *Table, head, tail string, cols []*Column, rows [][]Value, maxParams int) error {
 	head += " (" + list(cols, quotedName) + ") VALUES "
 	tuple := "(" + list(cols, func(_ int, col *Column) string { return c.Dialect.param(col, 0) }) + ")"
 	n := max(1, maxParams/len(cols))
 	var args []any
 	for _, chunk := range chunks(rows, n, chunkSize) {
 		args = appendArgs(args[:0], c.Dialect, cols, chunk...)
-		if _, err := c.exec(ctx, head+strings.Repeat(tuple+", ", len(chunk)-1)+tuple+tail, len(chunk) == n, args); err != nil {
+		count, err := c.exec(ctx, head+strings.Repeat(tuple+", ", len(chunk)-1)+tuple+tail, len(chunk) == n, args)
+		if err == nil && count < len(chunk) {
+			err = c.confirm(ctx, t, chunk, len(chunk))
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -68,12 +72,17 @@ func updateEach(ctx context.Context, c *Conn, head string, t *Table, w Write, ro
 
 func deleteEach(ctx context.Context, c *Conn, t *Table, keys [][]Value) error {
 	statement := "DELETE FROM " + t.SQL + " WHERE " + keyMatches(c.Dialect, t)
+	var uncounted [][]Value
 	for _, key := range keys {
-		if _, err := execBriefly(ctx, c, statement, appendArgs(nil, c.Dialect, t.Key, key)); err != nil {
+		n, err := execBriefly(ctx, c, statement, appendArgs(nil, c.Dialect, t.Key, key))
+		if err != nil {
 			return err
 		}
+		if n == 0 {
+			uncounted = append(uncounted, key)
+		}
 	}
-	return nil
+	return c.confirm(ctx, t, uncounted, 0)
 }
 
 // execBriefly runs a statement on one row. SQLite's drivers start a goroutine

@@ -176,7 +176,7 @@ func (d mysql) selectRows(ctx context.Context, c *Conn, t *Table, cols []*Column
 const mysqlParams = 4000
 
 func (mysql) insertRows(ctx context.Context, c *Conn, t *Table, cols []*Column, rows [][]Value) error {
-	return insertValues(ctx, c, "INSERT INTO "+t.SQL, "", cols, rows, mysqlParams)
+	return insertValues(ctx, c, t, "INSERT INTO "+t.SQL, "", cols, rows, mysqlParams)
 }
 
 // updateRows uses ON DUPLICATE KEY only on the library's own tables. On the
@@ -185,7 +185,7 @@ func (mysql) updateRows(ctx context.Context, c *Conn, t *Table, w Write, rows []
 	cols := slices.Concat(t.Key, w.Set)
 	if t.own && !slices.ContainsFunc(t.Columns, func(col *Column) bool { return col.NotNull && !slices.Contains(cols, col) }) {
 		sets := list(w.Set, func(_ int, col *Column) string { return col.sql + " = VALUES(" + col.sql + ")" })
-		return true, insertValues(ctx, c, "INSERT INTO "+t.SQL, " ON DUPLICATE KEY UPDATE "+sets, cols, rows, mysqlParams)
+		return true, insertValues(ctx, c, t, "INSERT INTO "+t.SQL, " ON DUPLICATE KEY UPDATE "+sets, cols, rows, mysqlParams)
 	}
 	n, err := updateEach(ctx, c, "UPDATE "+t.SQL, t, w, rows)
 	if err != nil || n == len(rows) {

@@ -189,14 +189,10 @@ func (d postgres) selectRows(ctx context.Context, c *Conn, t *Table, cols []*Col
 func (postgres) insertRows(ctx context.Context, c *Conn, t *Table, cols []*Column, rows [][]Value) error {
 	statement := "INSERT INTO " + t.SQL + " (" + list(cols, quotedName) + ") OVERRIDING SYSTEM VALUE SELECT " + list(cols, unnested) + " FROM " + unnest(cols, false)
 	n, err := execArrays(ctx, c, statement, cols, rows)
-	if err == nil && n < len(rows) && !t.own {
-		// A trigger has taken rows: to put them elsewhere, or to drop them.
-		if all, err := c.holdsAll(ctx, t, rows); err != nil || all {
-			return err
-		}
-		return refusal(byTrigger, "the row was skipped", "")
+	if err != nil || n == len(rows) {
+		return err
 	}
-	return err
+	return c.confirm(ctx, t, rows, len(rows))
 }
 
 func (postgres) updateRows(ctx context.Context, c *Conn, t *Table, w Write, rows [][]Value) (bool, error) {
@@ -221,8 +217,11 @@ func (postgres) updateRows(ctx context.Context, c *Conn, t *Table, w Write, rows
 }
 
 func (postgres) deleteRows(ctx context.Context, c *Conn, t *Table, keys [][]Value) error {
-	_, err := execArrays(ctx, c, "DELETE FROM "+t.SQL+" t USING "+unnest(t.Key, false)+" WHERE "+joinsByIndex(t), t.Key, keys)
-	return err
+	n, err := execArrays(ctx, c, "DELETE FROM "+t.SQL+" t USING "+unnest(t.Key, false)+" WHERE "+joinsByIndex(t), t.Key, keys)
+	if err != nil || n == len(keys) {
+		return err
+	}
+	return c.confirm(ctx, t, keys, 0)
 }
 
 func execArrays(ctx context.Context, c *Conn, statement string, cols []*Column, rows [][]Value) (count int, err error) {

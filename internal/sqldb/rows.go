@@ -85,6 +85,20 @@ func (c *Conn) holdsAll(ctx context.Context, t *Table, rows [][]Value) (bool, er
 	return found == len(rows), err
 }
 
+// confirm follows a statement that counted fewer rows than it was given, and
+// fails unless t now holds want of them. A trigger, a rule or a policy can
+// skip a row, or deal with it in another way.
+func (c *Conn) confirm(ctx context.Context, t *Table, rows [][]Value, want int) error {
+	if t.own {
+		return nil
+	}
+	found := 0
+	if err := c.Select(ctx, t, nil, rows, Current, func(int, []Value) error { found++; return nil }); err != nil || found == want {
+		return err
+	}
+	return refusal(byTrigger, "the row was skipped", "")
+}
+
 // Delete removes the rows of those keys that t holds.
 func (c *Conn) Delete(ctx context.Context, t *Table, keys [][]Value) error {
 	if len(keys) == 0 {

@@ -142,7 +142,7 @@ func (d sqlite) selectRows(ctx context.Context, c *Conn, t *Table, cols []*Colum
 
 // OR ABORT overrides a table's ON CONFLICT REPLACE, which would delete another row.
 func (sqlite) insertRows(ctx context.Context, c *Conn, t *Table, cols []*Column, rows [][]Value) error {
-	return insertValues(ctx, c, "INSERT OR ABORT INTO "+t.SQL, "", cols, rows, sqliteParams)
+	return insertValues(ctx, c, t, "INSERT OR ABORT INTO "+t.SQL, "", cols, rows, sqliteParams)
 }
 
 func (sqlite) updateRows(ctx context.Context, c *Conn, t *Table, w Write, rows [][]Value) (bool, error) {

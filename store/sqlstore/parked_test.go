@@ -156,3 +156,28 @@ func TestSQLiteReplaceClauseDeletesNothing(t *testing.T) {
 	w.shows("id", "t", "1")
 	w.parks(s, "2")
 }
+
+func TestRowThatATriggerSkipsIsParked(t *testing.T) {
+	each(t, clean, func(w *world) {
+		if w.db.Kind == dburl.MySQL {
+			return // its triggers cannot skip a row
+		}
+		s := w.table("id INT PRIMARY KEY", config{})
+		w.apply(s, upsert(1, `{"id":1}`))
+		if w.db.Kind == dburl.Postgres {
+			w.exec("CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'")
+		}
+		for _, verb := range []string{"INSERT", "DELETE"} {
+			w.exec("CREATE TRIGGER no_" + verb + " BEFORE " + verb + " ON t FOR EACH ROW " + w.pick("BEGIN SELECT RAISE(IGNORE); END", "EXECUTE FUNCTION skip()", ""))
+		}
+		w.apply(s, remove(2, "1"), remove(2, "3"))
+		w.apply(s, upsert(1, `{"id":2}`))
+		for _, p := range w.parks(s, "1", "2") {
+			w.says(p.Reason, "trigger")
+		}
+		on := w.pick("", " ON t", "")
+		w.exec("DROP TRIGGER no_INSERT"+on, "DROP TRIGGER no_DELETE"+on)
+		w.must(s.RetryParked(w.Context()))
+		w.shows("id", "t", "2")
+	})
+}
