@@ -137,9 +137,10 @@ func (t *Table) CanonicalKey(key string) (string, error) {
 }
 
 // Spare returns a value that no row is likely to hold in the column, made from
-// random bytes, or false if the column's type has too few.
-func (c *Column) Spare(random [16]byte) (Value, bool) {
-	if !c.NotNull {
+// random bytes, or false if the column's type has too few. Where it can, that
+// is NULL, unless children would follow it there and so lose their parent.
+func (t *Table) Spare(c *Column, random [16]byte) (Value, bool) {
+	if !c.NotNull && !slices.ContainsFunc(t.Cascades, func(fk Cascade) bool { return fk.OnUpdate }) {
 		return Value{}, true
 	}
 	n := uint64(random[0])<<24 | uint64(random[1])<<16 | uint64(random[2])<<8 | uint64(random[3])

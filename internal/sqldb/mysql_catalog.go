@@ -18,7 +18,7 @@ const (
 	mysqlEngine  = `SELECT engine FROM information_schema.tables` + mysqlTable +
 		" AND engine NOT IN (SELECT engine FROM information_schema.engines WHERE transactions = 'YES')"
 	mysqlConstraints = "SELECT constraint_name FROM information_schema.table_constraints" + mysqlTable
-	mysqlForeignKeys = `SELECT constraint_name, table_name, delete_rule, referenced_table_name FROM information_schema.referential_constraints
+	mysqlForeignKeys = `SELECT constraint_name, table_name, delete_rule, update_rule, unique_constraint_name <> 'PRIMARY' FROM information_schema.referential_constraints
 WHERE constraint_schema = ` + mysqlSchema + " AND ? IN (table_name, referenced_table_name)"
 	// MariaDB's JSON is LONGTEXT with this check.
 	mariaDBJSON = "SELECT check_clause FROM information_schema.check_constraints WHERE constraint_schema = " + mysqlSchema + " AND table_name = ?"
@@ -45,8 +45,9 @@ func (d mysql) describe(ctx context.Context, c *Conn, t *Table) error {
 	})
 	ask(mysqlConstraints, func(r []Value) { t.addConstraint(r[0].Str()) })
 	ask(mysqlForeignKeys, func(r []Value) {
-		if t.addConstraint(r[0].Str()); cascades(r[2].Str()) {
-			t.Cascades = append(t.Cascades, Cascade{Name: r[0].Str(), Child: r[1].Str(), Own: r[1].Str() == t.Name})
+		onUpdate := cascades(r[3].Str()) && r[4].Bool()
+		if t.addConstraint(r[0].Str()); cascades(r[2].Str()) || onUpdate {
+			t.Cascades = append(t.Cascades, Cascade{Name: r[0].Str(), Child: r[1].Str(), Own: r[1].Str() == t.Name, OnUpdate: onUpdate})
 		}
 	})
 	if d.mariaDB {

@@ -31,10 +31,11 @@ FROM pg_index x CROSS JOIN LATERAL (
 WHERE x.indrelid = to_regclass($1) AND x.indisunique ORDER BY x.indexrelid, k.n`
 
 const postgresConstraints = `
-SELECT conname::text, conrelid::regclass::text, conrelid = to_regclass($1), confdeltype IN ('c', 'n', 'd'), condeferred
+SELECT conname::text, conrelid::regclass::text, conrelid = to_regclass($1), confdeltype IN ('c', 'n', 'd'), condeferred,
+  confupdtype IN ('c', 'n', 'd') AND NOT (SELECT indisprimary FROM pg_index WHERE indexrelid = conindid)
 FROM pg_constraint WHERE to_regclass($1) IN (conrelid, confrelid)
 UNION
-SELECT relname::text, '', true, false, false FROM pg_class JOIN pg_index ON indexrelid = oid WHERE indrelid = to_regclass($1)
+SELECT relname::text, '', true, false, false, false FROM pg_class JOIN pg_index ON indexrelid = oid WHERE indrelid = to_regclass($1)
 ORDER BY 1`
 
 func (postgres) describe(ctx context.Context, c *Conn, t *Table) error {
@@ -72,8 +73,8 @@ func (postgres) describe(ctx context.Context, c *Conn, t *Table) error {
 	}
 	return c.Query(ctx, postgresConstraints, args, func(r []Value) error {
 		t.addConstraint(r[0].Str())
-		if t.deferred = t.deferred || r[4].Bool(); r[3].Bool() {
-			t.Cascades = append(t.Cascades, Cascade{Name: r[0].Str(), Child: r[1].Str(), Own: r[2].Bool()})
+		if t.deferred = t.deferred || r[4].Bool(); r[3].Bool() || r[5].Bool() {
+			t.Cascades = append(t.Cascades, Cascade{Name: r[0].Str(), Child: r[1].Str(), Own: r[2].Bool(), OnUpdate: r[5].Bool()})
 		}
 		return nil
 	})

@@ -186,10 +186,13 @@ WHERE l."unique" AND x."key" ORDER BY l.name, x.seqno`, func(r []Value) {
 			x.Merges = fmt.Sprintf("column %q has the collation %s; make the table again without it", r[1].Str(), r[3].Str())
 		}
 	})
-	ask(`SELECT DISTINCT m.name, f."table", f.on_delete, m.sql LIKE '%DEFERRED%' FROM `+tables+` m, pragma_foreign_key_list(m.name, ?2) f
+	ask(`SELECT DISTINCT m.name, f."table", f.on_delete, m.sql LIKE '%DEFERRED%', f.on_update,
+  f."to" COLLATE NOCASE NOT IN (SELECT name FROM pragma_table_info(f."table", ?2) WHERE pk > 0)
+FROM `+tables+` m, pragma_foreign_key_list(m.name, ?2) f
 WHERE m.type = 'table' AND ?1 COLLATE NOCASE IN (m.name, f."table")`, func(r []Value) {
-		if t.deferred = t.deferred || r[3].Bool(); cascades(r[2].Str()) {
-			t.Cascades = append(t.Cascades, Cascade{Name: "to " + r[1].Str(), Child: r[0].Str(), Own: strings.EqualFold(r[0].Str(), t.Name)})
+		onUpdate := cascades(r[4].Str()) && r[5].Bool()
+		if t.deferred = t.deferred || r[3].Bool(); cascades(r[2].Str()) || onUpdate {
+			t.Cascades = append(t.Cascades, Cascade{Name: "to " + r[1].Str(), Child: r[0].Str(), Own: strings.EqualFold(r[0].Str(), t.Name), OnUpdate: onUpdate})
 		}
 	})
 	return err

@@ -22,7 +22,7 @@ type Table struct {
 	// Indexes are the unique ones, with the primary key.
 	Indexes []Index
 	// Cascades are the foreign keys, from or to this table, that delete or
-	// change rows when a parent is deleted.
+	// change rows when a parent is deleted or changed.
 	Cascades []Cascade
 	// Unfit says why the table cannot be written safely, and how to mend that.
 	Unfit string
@@ -43,11 +43,13 @@ type Index struct {
 	Merges string
 }
 
-// A Cascade is a foreign key with an ON DELETE action.
+// A Cascade is a foreign key with an ON DELETE action, or with an ON UPDATE
+// action on other columns than the parent's primary key, which no event changes.
 type Cascade struct {
 	Name, Child string
 	// Own says that the table itself is the child.
-	Own bool
+	Own      bool
+	OnUpdate bool
 }
 
 // A Column describes a column. Limits that are zero do not apply.
@@ -200,7 +202,7 @@ func (t *Table) addConstraint(name string) {
 	}
 }
 
-// cascades reports whether an ON DELETE rule changes the children.
+// cascades reports whether an ON DELETE or ON UPDATE rule changes the children.
 func cascades(rule string) bool { return rule != "RESTRICT" && rule != "NO ACTION" }
 
 // typeFor picks among a database's types by the look of a JSON value. Text

@@ -49,8 +49,8 @@ type Config[K comparable, V any] struct {
 	// Its values then still count in unique indexes. Erasure removes it anyway.
 	KeepDeleted bool
 	// AllowCascade accepts foreign keys of other tables that delete or change
-	// their rows when a row of this one is deleted. Those tables must not be fed
-	// by a stream: a replay would not bring the rows back.
+	// their rows when a row of this one is deleted or changed. Those tables must
+	// not be fed by a stream: a replay would not bring the rows back.
 	AllowCascade bool
 }
 

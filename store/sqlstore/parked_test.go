@@ -181,3 +181,20 @@ func TestRowThatATriggerSkipsIsParked(t *testing.T) {
 		w.shows("id", "t", "2")
 	})
 }
+
+func TestChildrenFollowASwap(t *testing.T) {
+	each(t, clean, func(w *world) {
+		w.exec("CREATE TABLE t (id INT PRIMARY KEY, email VARCHAR(20) UNIQUE)",
+			"CREATE TABLE by_key (id INT PRIMARY KEY, p INT, FOREIGN KEY (p) REFERENCES t (id) ON UPDATE CASCADE)",
+			"CREATE TABLE by_email (id INT PRIMARY KEY, email VARCHAR(20), FOREIGN KEY (email) REFERENCES t (email) ON UPDATE CASCADE)")
+		setUp(w, config{Table: "by_key"})
+		w.fails(open(w, config{Table: "by_email"}).Setup(w.Context()), nil, "ON UPDATE NO ACTION")
+		w.fails(open(w, config{}).Setup(w.Context()), nil, "by_email", "AllowCascade")
+
+		s := setUp(w, config{AllowCascade: true})
+		w.apply(s, upsert(1, `{"id":1,"email":"a"}`), upsert(1, `{"id":2,"email":"b"}`))
+		w.exec("INSERT INTO by_email VALUES (1, 'a'), (2, 'b')")
+		w.apply(s, upsert(2, `{"id":1,"email":"b"}`), upsert(2, `{"id":2,"email":"a"}`))
+		w.shows("id, email", "by_email", "1 b", "2 a")
+	})
+}

@@ -122,10 +122,14 @@ func (s *settings) describeTable(ctx context.Context, c *sqldb.Conn, l Layout) (
 		}
 	}
 	for _, fk := range t.Cascades {
+		cure := "ON DELETE NO ACTION"
+		if fk.OnUpdate {
+			cure += " ON UPDATE NO ACTION"
+		}
 		if fk.Own {
-			fault("foreign key %q would cascade from a deleted parent to rows that are live in the source; make it ON DELETE NO ACTION", fk.Name)
+			fault("foreign key %q would cascade from a parent to rows that are live in the source; make it %s", fk.Name, cure)
 		} else if !s.allowCascade {
-			fault("foreign key %q would cascade to live rows of table %s; make it ON DELETE NO ACTION, or set AllowCascade if no stream feeds that table", fk.Name, fk.Child)
+			fault("foreign key %q would cascade to live rows of table %s; make it %s, or set AllowCascade if no stream feeds that table", fk.Name, fk.Child, cure)
 		}
 	}
 	if l == InRow {

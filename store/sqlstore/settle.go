@@ -171,7 +171,7 @@ func (t *txn) setSpareValues(ctx context.Context, o *op) (*op, error) {
 		to, _ := col.Decode(o.args[len(o.key)+i], sqldb.Natural)
 		var random [16]byte
 		rand.Read(random[:])
-		if spare, ok := col.Spare(random); ok && !col.Fixed && !col.Equal(from, to) {
+		if spare, ok := t.table.Spare(col, random); ok && !col.Fixed && !col.Equal(from, to) {
 			w.Set, args = append(w.Set, col), append(args, spare)
 		}
 	}
