@@ -47,10 +47,12 @@ type Config[K comparable, V any] struct {
 	AddColumns bool
 	// KeepDeleted leaves a deleted row's columns as they were, in layout InRow.
 	// Its values then still count in unique indexes. Erasure removes it anyway.
+	// Once [Store.Setup] has saved it, it holds for every program.
 	KeepDeleted bool
 	// AllowCascade accepts foreign keys of other tables that delete or change
 	// their rows when a row of this one is deleted or changed. Those tables must
-	// not be fed by a stream: a replay would not bring the rows back.
+	// not be fed by a stream: a replay would not bring the rows back. It is
+	// saved as KeepDeleted is.
 	AllowCascade bool
 }
 

@@ -24,6 +24,8 @@ type meta struct {
 	// sources lists every column that a saved row has had, oldest first. All
 	// others are the target's own.
 	sources []string
+
+	keepDeleted, allowCascade bool
 }
 
 var metaKey = [][]sqldb.Value{{sqldb.Integer(1)}}
@@ -44,6 +46,7 @@ func readMeta(ctx context.Context, c *sqldb.Conn, table *sqldb.Table, lock sqldb
 	m = meta{
 		layout: Layout(v[1].Int()), history: History(v[2].Int()), turn: v[3].Int(),
 		parked: int(v[4].Int()), refused: int(v[5].Int()), spilled: int(v[6].Int()), key: v[7].Str(),
+		keepDeleted: v[9].Bool(), allowCascade: v[10].Bool(),
 	}
 	if m.layout < JSON || m.layout > InRow || (!v[8].IsNull() && json.Unmarshal(v[8].Text, &m.sources) != nil) {
 		return m, fmt.Errorf("table %q is damaged; restore it from a backup", table.Name)
@@ -99,5 +102,5 @@ func (t *txn) saveMeta(ctx context.Context) (err error) {
 		metaKey[0][0], sqldb.Integer(int64(t.meta.parked)), sqldb.Integer(int64(t.meta.refused)), sqldb.Integer(int64(t.meta.spilled)),
 		orNull([]byte(t.keySignature)), orNull(sources),
 	}
-	return t.Update(ctx, t.tables.meta, sqldb.Write{Set: t.tables.meta.Columns[5:]}, [][]sqldb.Value{row})
+	return t.Update(ctx, t.tables.meta, sqldb.Write{Set: t.tables.meta.Columns[5:10]}, [][]sqldb.Value{row})
 }

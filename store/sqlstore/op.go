@@ -112,6 +112,7 @@ func (m *opMaker) fill(o *op) (err error) {
 	clear(m.actions)
 	clear(m.values)
 	clear(m.given)
+	keepDeleted := m.engine.keepDeleted || m.meta.keepDeleted
 	switch {
 	case m.layout == JSON, !o.whole && (m.layout == Clean || o.inLedger):
 		return nil
@@ -127,10 +128,10 @@ func (m *opMaker) fill(o *op) (err error) {
 			return err
 		}
 		m.setSourceColumns()
-	case m.layout == Clean, o.state == store.Absent, o.state == store.Erased && m.engine.keepDeleted:
+	case m.layout == Clean, o.state == store.Absent, o.state == store.Erased && keepDeleted:
 		o.remove = true
 		return nil
-	case !m.engine.keepDeleted:
+	case !keepDeleted:
 		// Of an adopted row, any column may be the source's.
 		all := o.state == store.Erased || o.shown && o.forms == nil
 		for i, fed := range m.sourceColumns().fed {

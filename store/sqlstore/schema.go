@@ -46,7 +46,7 @@ func (s *settings) readSchema(ctx context.Context, c *sqldb.Conn) (*schema, erro
 	if sc.known = len(m.sources); sc.layout == JSON {
 		return sc, nil
 	}
-	if sc.table, err = s.describeTable(ctx, c, sc.layout); err != nil {
+	if sc.table, err = s.withSaved(m).describeTable(ctx, c, sc.layout); err != nil {
 		return nil, err
 	}
 	if sc.layout == InRow {
@@ -78,6 +78,13 @@ func (s *settings) checkLayout(m meta) error {
 		return fmt.Errorf("it was set up with layout %v, not %v; use that, or copy it to a new table", m.layout, s.layout)
 	}
 	return s.suit(m.layout)
+}
+
+// withSaved returns s with the options that Setup has saved.
+func (s *settings) withSaved(m meta) *settings {
+	all := *s
+	all.keepDeleted, all.allowCascade = s.keepDeleted || m.keepDeleted, s.allowCascade || m.allowCascade
+	return &all
 }
 
 func (s *settings) changesHistory(m meta) bool {

@@ -73,7 +73,7 @@ func (s *settings) ddl(ctx context.Context, c *sqldb.Conn) (statements []string,
 		return nil, err
 	}
 	t := newTables(d, s.schema, s.table, m.layout)
-	if statements, err = s.tableDDL(ctx, c, m.layout, t.ledger); err != nil {
+	if statements, err = s.withSaved(m).tableDDL(ctx, c, m.layout, t.ledger); err != nil {
 		return nil, err
 	}
 	if isNew {
@@ -86,10 +86,21 @@ func (s *settings) ddl(ctx context.Context, c *sqldb.Conn) (statements []string,
 	}
 	// The row comes last: where it is, everything is.
 	if isNew {
-		statements = append(statements, fmt.Sprintf("INSERT INTO %s (id, format, layout, %s, turn, parked, refused, spilled) VALUES (1, %d, %d, %d, 0, 0, 0, 0)",
-			t.meta.SQL, d.Quote("history"), format, m.layout, history))
-	} else if history != m.history {
-		statements = append(statements, fmt.Sprintf("UPDATE %s SET %s = %d, turn = turn + 1", t.meta.SQL, d.Quote("history"), history))
+		statements = append(statements, fmt.Sprintf("INSERT INTO %s (id, format, layout, %s, turn, parked, refused, spilled, keep_deleted, allow_cascade) VALUES (1, %d, %d, %d, 0, 0, 0, 0, %s, %s)",
+			t.meta.SQL, d.Quote("history"), format, m.layout, history, sqldb.Boolean(s.keepDeleted).Text, sqldb.Boolean(s.allowCascade).Text))
+		return statements, nil
+	}
+	save := func(column string, value int) {
+		statements = append(statements, fmt.Sprintf("UPDATE %s SET %s = %d, turn = turn + 1", t.meta.SQL, d.Quote(column), value))
+	}
+	if history != m.history {
+		save("history", int(history))
+	}
+	if s.keepDeleted && !m.keepDeleted {
+		save("keep_deleted", 1)
+	}
+	if s.allowCascade && !m.allowCascade {
+		save("allow_cascade", 1)
 	}
 	return statements, nil
 }

@@ -123,3 +123,20 @@ func TestOpeningChecks(t *testing.T) {
 		w.fails(open(w, config{Key: []string{"n"}}).Check(w.Context()), nil, "versions were saved under")
 	})
 }
+
+func TestSetupSavesOptionsForOtherPrograms(t *testing.T) {
+	each(t, inRow, func(w *world) {
+		forgetful := w.table("id INT PRIMARY KEY, name TEXT", config{})
+		w.apply(forgetful, upsert(1, `{"id":1,"name":"a"}`))
+		setUp(w, config{KeepDeleted: true, AllowCascade: true})
+		w.apply(forgetful, remove(2, "1"))
+		w.equal("the deleted row", w.rows("SELECT name FROM t WHERE is_deleted"), []string{"a"})
+
+		w.exec("CREATE TABLE named (id INT PRIMARY KEY, name TEXT NOT NULL)")
+		setUp(w, config{Table: "named", KeepDeleted: true, AllowCascade: true})
+		for _, table := range []string{"t", "named"} {
+			w.exec("CREATE TABLE of_" + table + " (p INT, FOREIGN KEY (p) REFERENCES " + table + " (id) ON DELETE CASCADE)")
+			w.must(setUp(w, config{Table: table}).Check(w.Context()))
+		}
+	})
+}
