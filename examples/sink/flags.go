@@ -59,16 +59,11 @@ func parseOnlyFlags(fs *flag.FlagSet, args []string) error {
 	return nil
 }
 
-// dbFlags name the database, and say what every command must know of its tables.
-type dbFlags struct {
-	url                       string
-	keepDeleted, allowCascade bool
-}
+// dbFlags name the database.
+type dbFlags struct{ url string }
 
 func (d *dbFlags) register(fs *flag.FlagSet) {
 	fs.StringVar(&d.url, "db", "", "a SQLite file, or a postgres:// or mysql:// `URL`; $SINK_DB keeps a password off the command line")
-	fs.BoolVar(&d.keepDeleted, "keep-deleted", false, "in layout in-row, a deleted row keeps its columns")
-	fs.BoolVar(&d.allowCascade, "allow-cascade", false, "allow foreign keys that cascade from the table")
 }
 
 func (d *dbFlags) location() string { return cmp.Or(d.url, os.Getenv("SINK_DB")) }
@@ -84,11 +79,11 @@ func (d *dbFlags) open() (*sql.DB, error) {
 type tableStore = sqlstore.Store[string, cdc.Row]
 
 // openTable returns the store of a table as it was set up, and changes nothing.
-func (d *dbFlags) openTable(ctx context.Context, db *sql.DB, name string, ignore ...string) (*tableStore, error) {
+func openTable(ctx context.Context, db *sql.DB, name string, ignore ...string) (*tableStore, error) {
 	if name == "" {
 		return nil, usageError("give -table")
 	}
-	c := sqlstore.Config[string, cdc.Row]{KeepDeleted: d.keepDeleted, AllowCascade: d.allowCascade}
+	var c sqlstore.Config[string, cdc.Row]
 	c.Schema, c.Table = cli.SplitTable(name)
 	s, err := sqlstore.New(db, c)
 	if err != nil {

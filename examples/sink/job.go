@@ -54,7 +54,7 @@ func (j *job) run(ctx context.Context, do func() error) (err error) {
 		return err
 	}
 	defer j.db.Close()
-	if j.store, err = j.database.openTable(ctx, j.db, j.name, j.ignore...); err != nil {
+	if j.store, err = openTable(ctx, j.db, j.name, j.ignore...); err != nil {
 		return err
 	}
 	defer j.progress.Clear()

@@ -100,7 +100,7 @@ func deadLettersCommand(ctx context.Context, args []string, stdout, stderr io.Wr
 	}
 	defer db.Close()
 	decoding = forTable(decoding, *name, nil)
-	s, err := database.openTable(ctx, db, *name, decoding.Ignore...)
+	s, err := openTable(ctx, db, *name, decoding.Ignore...)
 	if err != nil {
 		return err
 	}

@@ -188,7 +188,7 @@ func (f *runFlags) run(ctx context.Context, log *slog.Logger) error {
 		decoding := forTable(f.decoding, name, tables)
 		var s *tableStore
 		err := f.awaitDatabase(log, func() (err error) {
-			if s, err = f.tables.setUp(ctx, f.database, db, name, decoding, log); err != nil {
+			if s, err = f.tables.setUp(ctx, db, name, decoding, log); err != nil {
 				return err
 			}
 			return decoding.FitTo(ctx, s)

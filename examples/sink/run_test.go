@@ -139,7 +139,7 @@ func TestRunFillsTablesAndResumes(t *testing.T) {
 	s.holds("items", "name || made", "b1970-01-03")
 	s.holds("parts", "made", "by hand")
 
-	items, err := new(dbFlags).openTable(t.Context(), s.db, "items")
+	items, err := openTable(t.Context(), s.db, "items")
 	s.must(err)
 	var ops []string
 	for entry, err := range items.History(t.Context(), `{"id":1}`) {

@@ -38,15 +38,16 @@ func (t *tableFlags) register(fs *flag.FlagSet) {
 		return nil
 	})
 	fs.BoolVar(&t.config.AddColumns, "add-columns", false, "add a column that the table lacks, instead of stopping")
+	fs.BoolVar(&t.config.KeepDeleted, "keep-deleted", false, "in layout in-row, a deleted row keeps its columns")
+	fs.BoolVar(&t.config.AllowCascade, "allow-cascade", false, "allow foreign keys that cascade from the table")
 	fs.IntVar(&t.config.MaxParked, "max-parked", 10000, "stop when a table has refused this many `rows`; -1 parks none")
 	fs.BoolVar(&t.adopt, "adopt", false, "take rows that are in the table already as older than every event")
 }
 
 // setUp makes what the library needs beside the table, and returns its store.
-func (t *tableFlags) setUp(ctx context.Context, database dbFlags, db *sql.DB, name string, decoding cli.Decoding, log *slog.Logger) (*tableStore, error) {
+func (t *tableFlags) setUp(ctx context.Context, db *sql.DB, name string, decoding cli.Decoding, log *slog.Logger) (*tableStore, error) {
 	c := t.config
 	c.Schema, c.Table = cli.SplitTable(name)
-	c.KeepDeleted, c.AllowCascade = database.keepDeleted, database.allowCascade
 	s, err := sqlstore.New(db, c)
 	if err != nil {
 		return nil, err
