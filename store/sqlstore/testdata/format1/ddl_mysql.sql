@@ -42,6 +42,8 @@ CREATE TABLE IF NOT EXISTS `t_json_cdc_meta` (
   `spilled` BIGINT NOT NULL,
   `key_columns` LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_bin,
   `source_columns` LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_bin,
+  `keep_deleted` BIGINT NOT NULL,
+  `allow_cascade` BIGINT NOT NULL,
   PRIMARY KEY (`id`)
 ) ENGINE=InnoDB;
 CREATE TABLE IF NOT EXISTS `t_json_cdc_history` (
@@ -55,7 +57,7 @@ CREATE TABLE IF NOT EXISTS `t_json_cdc_history` (
   PRIMARY KEY (`row_key`, `entry`),
   UNIQUE (row_key, version, saved, entry)
 ) ENGINE=InnoDB;
-INSERT INTO `t_json_cdc_meta` (id, format, layout, `history`, turn, parked, refused, spilled) VALUES (1, 1, 1, 2, 0, 0, 0, 0);
+INSERT INTO `t_json_cdc_meta` (id, format, layout, `history`, turn, parked, refused, spilled, keep_deleted, allow_cascade) VALUES (1, 1, 1, 2, 0, 0, 0, 0, 0, 0);
 CREATE TABLE t_clean (id INT PRIMARY KEY, email VARCHAR(40) UNIQUE, price DECIMAL(8,2), body TEXT);
 CREATE TABLE IF NOT EXISTS `t_clean_cdc_ledger` (
   `row_key` VARBINARY(512) NOT NULL,
@@ -100,6 +102,8 @@ CREATE TABLE IF NOT EXISTS `t_clean_cdc_meta` (
   `spilled` BIGINT NOT NULL,
   `key_columns` LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_bin,
   `source_columns` LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_bin,
+  `keep_deleted` BIGINT NOT NULL,
+  `allow_cascade` BIGINT NOT NULL,
   PRIMARY KEY (`id`)
 ) ENGINE=InnoDB;
 CREATE TABLE IF NOT EXISTS `t_clean_cdc_history` (
@@ -113,7 +117,7 @@ CREATE TABLE IF NOT EXISTS `t_clean_cdc_history` (
   PRIMARY KEY (`row_key`, `entry`),
   UNIQUE (row_key, version, saved, entry)
 ) ENGINE=InnoDB;
-INSERT INTO `t_clean_cdc_meta` (id, format, layout, `history`, turn, parked, refused, spilled) VALUES (1, 1, 2, 2, 0, 0, 0, 0);
+INSERT INTO `t_clean_cdc_meta` (id, format, layout, `history`, turn, parked, refused, spilled, keep_deleted, allow_cascade) VALUES (1, 1, 2, 2, 0, 0, 0, 0, 0, 0);
 CREATE TABLE t_in_row (id INT PRIMARY KEY, email VARCHAR(40) UNIQUE, price DECIMAL(8,2), body TEXT);
 ALTER TABLE `t_in_row` ADD COLUMN `cdc_version` VARBINARY(512);
 ALTER TABLE `t_in_row` ADD COLUMN `is_deleted` BOOLEAN NOT NULL DEFAULT FALSE;
@@ -162,6 +166,8 @@ CREATE TABLE IF NOT EXISTS `t_in_row_cdc_meta` (
   `spilled` BIGINT NOT NULL,
   `key_columns` LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_bin,
   `source_columns` LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_bin,
+  `keep_deleted` BIGINT NOT NULL,
+  `allow_cascade` BIGINT NOT NULL,
   PRIMARY KEY (`id`)
 ) ENGINE=InnoDB;
 CREATE TABLE IF NOT EXISTS `t_in_row_cdc_history` (
@@ -175,4 +181,4 @@ CREATE TABLE IF NOT EXISTS `t_in_row_cdc_history` (
   PRIMARY KEY (`row_key`, `entry`),
   UNIQUE (row_key, version, saved, entry)
 ) ENGINE=InnoDB;
-INSERT INTO `t_in_row_cdc_meta` (id, format, layout, `history`, turn, parked, refused, spilled) VALUES (1, 1, 3, 2, 0, 0, 0, 0);
+INSERT INTO `t_in_row_cdc_meta` (id, format, layout, `history`, turn, parked, refused, spilled, keep_deleted, allow_cascade) VALUES (1, 1, 3, 2, 0, 0, 0, 0, 0, 0);

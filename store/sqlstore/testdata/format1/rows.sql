@@ -15,7 +15,7 @@ INSERT INTO t_json_cdc_history VALUES ('{"id":3}', x'990aa41bdec99dd2feb83ebf747
 DELETE FROM t_json_cdc_letters;
 INSERT INTO t_json_cdc_letters VALUES (x'746f7069630080000001800000000000000225b274ed82a99f544cb67dd32b24d209', '{"id":1}', x'6b', NULL, '{"topic":"topic","partition":1,"offset":2,"reason":"reason","headers":[["aA==",null]],"key":"eyJpZCI6MX0="}');
 DELETE FROM t_json_cdc_meta;
-INSERT INTO t_json_cdc_meta VALUES ('1', '1', '1', '2', '0', '0', '0', '0', NULL, NULL);
+INSERT INTO t_json_cdc_meta VALUES ('1', '1', '1', '2', '0', '0', '0', '0', NULL, NULL, '0', '0');
 DELETE FROM t_clean;
 INSERT INTO t_clean VALUES ('1', 'a', '1.5', NULL);
 DELETE FROM t_clean_cdc_ledger;
@@ -34,7 +34,7 @@ INSERT INTO t_clean_cdc_history VALUES ('{"id":3}', x'990aa41bdec99dd2feb83ebf74
 DELETE FROM t_clean_cdc_letters;
 INSERT INTO t_clean_cdc_letters VALUES (x'746f7069630080000001800000000000000225b274ed82a99f544cb67dd32b24d209', '{"id":1}', x'6b', NULL, '{"topic":"topic","partition":1,"offset":2,"reason":"reason","headers":[["aA==",null]],"key":"eyJpZCI6MX0="}');
 DELETE FROM t_clean_cdc_meta;
-INSERT INTO t_clean_cdc_meta VALUES ('1', '1', '2', '2', '0', '1', '1', '0', '"id" integer', '["email","id","price"]');
+INSERT INTO t_clean_cdc_meta VALUES ('1', '1', '2', '2', '0', '1', '1', '0', '"id" integer', '["email","id","price"]', '0', '0');
 DELETE FROM t_in_row;
 INSERT INTO t_in_row VALUES ('1', 'a', '1.5', NULL, x'00696e74000101000000', '0', x'29', x'6578747261');
 INSERT INTO t_in_row VALUES ('2', NULL, NULL, NULL, x'00696e74000102000000', '1', NULL, NULL);
@@ -53,4 +53,4 @@ INSERT INTO t_in_row_cdc_history VALUES ('{"id":3}', x'990aa41bdec99dd2feb83ebf7
 DELETE FROM t_in_row_cdc_letters;
 INSERT INTO t_in_row_cdc_letters VALUES (x'746f7069630080000001800000000000000225b274ed82a99f544cb67dd32b24d209', '{"id":1}', x'6b', NULL, '{"topic":"topic","partition":1,"offset":2,"reason":"reason","headers":[["aA==",null]],"key":"eyJpZCI6MX0="}');
 DELETE FROM t_in_row_cdc_meta;
-INSERT INTO t_in_row_cdc_meta VALUES ('1', '1', '3', '2', '0', '1', '1', '1', '"id" integer', '["email","id","price"]');
+INSERT INTO t_in_row_cdc_meta VALUES ('1', '1', '3', '2', '0', '1', '1', '1', '"id" integer', '["email","id","price"]', '0', '0');
