@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 
 	"github.com/cdcapply/cdcapply/cdc"
 	"github.com/cdcapply/cdcapply/internal/state"
@@ -89,5 +90,31 @@ func (c *check[K, V]) mend(s *store.Slot[K, V], d *difference[K], v *view) error
 	case store.Deleted:
 		deleted = newer(deleted, s.Version)
 	}
-	return state.Replace(s, newer(s.Version, justAbove(deleted)), store.Live, value)
+	if err := state.Replace(s, newer(s.Version, justAbove(deleted)), store.Live, value); err != nil {
+		return err
+	}
+	return mendAside(s, row)
+}
+
+// mendAside puts the values of row in place of those that a key change handed
+// to s, which a replay of that change would write over the repair.
+func mendAside[K comparable, V any](s *store.Slot[K, V], row cdc.Row) error {
+	if !state.HasMoves(s.Extra) {
+		return nil
+	}
+	moves, err := state.ReadMoves(s.Extra)
+	if err != nil {
+		return err
+	}
+	final := version.Start(math.MaxUint32) // above whatever the old key may hand again
+	for _, a := range moves.In {
+		if a.Upsert() == s.Version {
+			a.Aside = map[string]state.Cell{}
+			for _, column := range a.Needs {
+				value, _ := valueOf(row, column)
+				a.Aside[column] = state.Cell{Version: final, Value: value}
+			}
+		}
+	}
+	return state.SaveMoves(s, moves)
 }

@@ -205,3 +205,18 @@ func TestRepairDropsAnIncompleteRowThatTheSourceDeleted(t *testing.T) {
 	r.equalsSource()
 	same(t, "the findings", map[string]string{key(1): "extra []"}, got)
 }
+
+func TestRepairOutlivesAReplayOfAKeyChange(t *testing.T) {
+	inEachOrder(t, func(t *testing.T, order stream.Order) {
+		w := newWorld(2)
+		r := newRig(t, inMemory(t), w, order)
+		w.put(1)
+		w.move(1, 0)
+		r.catchUp()
+		w.losing = true
+		w.put(0)
+		must(r.Repair(r.ctx, verifyOptions{Source: w}))(t)
+		r.replayChangesNothing()
+		r.equalsSource()
+	})
+}
