@@ -63,7 +63,7 @@ func (w *writer[V]) carryKeyChanges(at place, s *store.Slot[string, V], c *cdc.C
 	if err != nil {
 		return err
 	}
-	if err := w.forward(s, e.Version, state.Select(row, e.Columns, e.Unavailable)); err != nil || e.Op == cdc.Patch {
+	if err := w.forward(s, e.Version, state.Select(row, e.Columns, e.Unavailable), false); err != nil || e.Op == cdc.Patch {
 		return err
 	}
 	return w.rebaseDeparture(s, e)
@@ -92,7 +92,7 @@ func (w *writer[V]) depart(s *store.Slot[string, V], id, to string, deleted vers
 	for name, value := range row.Row {
 		cells[name] = state.Cell{Version: row.Version(name), Value: value}
 	}
-	return w.hand(to, id, cells)
+	return w.hand(to, id, cells, false)
 }
 
 // arrive gives the upsert of a key change what was set aside for it.
@@ -115,8 +115,10 @@ func (w *writer[V]) arrive(s *store.Slot[string, V], c *cdc.Change[V], e *cdc.Ev
 }
 
 // hand adds to what is set aside for a key change. The newest value of each
-// column counts, since the old key's records may come out of order.
-func (w *writer[V]) hand(to, id string, cells map[string]state.Cell) error {
+// column counts, since the old key's records may come out of order. At one
+// version only a value that an earlier key change filled in can be a correction:
+// an event's own is a replay, from before a repair.
+func (w *writer[V]) hand(to, id string, cells map[string]state.Cell, filled bool) error {
 	s := w.slot(to)
 	if s == nil || s.State == store.Erased {
 		return nil
@@ -133,7 +135,8 @@ func (w *writer[V]) hand(to, id string, cells map[string]state.Cell) error {
 	for name, cell := range cells {
 		held := a.Aside[name]
 		wanted := a.Upsert().IsZero() || slices.Contains(a.Needs, name)
-		if wanted && (held.Version.Less(cell.Version) || (held.Version == cell.Version && !bytes.Equal(held.Value, cell.Value))) {
+		corrects := held.Version == cell.Version && (filled || held.Value == nil) && !bytes.Equal(held.Value, cell.Value)
+		if wanted && (held.Version.Less(cell.Version) || corrects) {
 			a.Aside[name], changed = cell, true
 		}
 	}
@@ -167,7 +170,7 @@ func (w *writer[V]) deliver(s *store.Slot[string, V], moves state.Moves, a *stat
 		}
 	}
 	for _, v := range a.Upserts {
-		if err := w.forward(s, v, row); err != nil {
+		if err := w.forward(s, v, row, true); err != nil {
 			return err
 		}
 	}
@@ -176,7 +179,7 @@ func (w *writer[V]) deliver(s *store.Slot[string, V], moves state.Moves, a *stat
 
 // forward passes on columns that s had at version v, if that row has since
 // left for another key. So a chain of key changes resolves in any order.
-func (w *writer[V]) forward(s *store.Slot[string, V], v version.Version, row cdc.Row) error {
+func (w *writer[V]) forward(s *store.Slot[string, V], v version.Version, row cdc.Row, filled bool) error {
 	moves, err := state.ReadMoves(s.Extra)
 	if err != nil {
 		return err
@@ -200,7 +203,7 @@ func (w *writer[V]) forward(s *store.Slot[string, V], v version.Version, row cdc
 	for name, value := range row {
 		cells[name] = state.Cell{Version: v, Value: value}
 	}
-	return w.hand(next.To, next.ID, cells)
+	return w.hand(next.To, next.ID, cells, filled)
 }
 
 // rebaseDeparture handles an upsert that comes after its row has left, which
