@@ -93,7 +93,10 @@ func (b *bench) bytesPerKey(ctx context.Context, name string, w *workload) error
 	}
 	used, keys := heapSize()-before, 0
 	runtime.KeepAlive(events)
-	for range s.Scan(ctx) {
+	for _, err := range s.Scan(ctx) {
+		if err != nil {
+			return err
+		}
 		keys++
 	}
 	beyond := used/float64(keys) - float64(unsafe.Sizeof("")+unsafe.Sizeof(row{}))
