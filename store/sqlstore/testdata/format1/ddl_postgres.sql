@@ -7,12 +7,12 @@ CREATE TABLE IF NOT EXISTS "t_json" (
   "extra" bytea,
   "data" text,
   PRIMARY KEY ("row_key")
-) WITH (fillfactor = 70);
+);
 CREATE TABLE IF NOT EXISTS "t_json_cdc_marks" (
   "name" bytea NOT NULL,
   "value" bytea NOT NULL,
   PRIMARY KEY ("name")
-) WITH (fillfactor = 70);
+);
 CREATE TABLE IF NOT EXISTS "t_json_cdc_parked" (
   "row_key" text COLLATE "C" NOT NULL,
   "long_key" bytea,
@@ -21,7 +21,7 @@ CREATE TABLE IF NOT EXISTS "t_json_cdc_parked" (
   "refused" bigint NOT NULL,
   "data" bytea,
   PRIMARY KEY ("row_key")
-) WITH (fillfactor = 70);
+);
 CREATE TABLE IF NOT EXISTS "t_json_cdc_letters" (
   "letter" bytea NOT NULL,
   "row_key" text COLLATE "C",
@@ -30,7 +30,7 @@ CREATE TABLE IF NOT EXISTS "t_json_cdc_letters" (
   "details" text NOT NULL,
   PRIMARY KEY ("letter"),
   UNIQUE (row_key, letter)
-) WITH (fillfactor = 70);
+);
 CREATE TABLE IF NOT EXISTS "t_json_cdc_meta" (
   "id" bigint NOT NULL,
   "format" bigint NOT NULL,
@@ -45,7 +45,7 @@ CREATE TABLE IF NOT EXISTS "t_json_cdc_meta" (
   "keep_deleted" bigint NOT NULL,
   "allow_cascade" bigint NOT NULL,
   PRIMARY KEY ("id")
-) WITH (fillfactor = 70);
+);
 CREATE TABLE IF NOT EXISTS "t_json_cdc_history" (
   "row_key" text COLLATE "C" NOT NULL,
   "entry" bytea NOT NULL,
@@ -56,7 +56,7 @@ CREATE TABLE IF NOT EXISTS "t_json_cdc_history" (
   "data" bytea,
   PRIMARY KEY ("row_key", "entry"),
   UNIQUE (row_key, version, saved, entry)
-) WITH (fillfactor = 70);
+);
 INSERT INTO "t_json_cdc_meta" (id, format, layout, "history", turn, parked, refused, spilled, keep_deleted, allow_cascade) VALUES (1, 1, 1, 2, 0, 0, 0, 0, 0, 0);
 CREATE TABLE t_clean (id INT PRIMARY KEY, email VARCHAR(40) UNIQUE, price DECIMAL(8,2), body TEXT);
 CREATE TABLE IF NOT EXISTS "t_clean_cdc_ledger" (
@@ -67,12 +67,12 @@ CREATE TABLE IF NOT EXISTS "t_clean_cdc_ledger" (
   "forms" bytea,
   "extra" bytea,
   PRIMARY KEY ("row_key")
-) WITH (fillfactor = 70);
+);
 CREATE TABLE IF NOT EXISTS "t_clean_cdc_marks" (
   "name" bytea NOT NULL,
   "value" bytea NOT NULL,
   PRIMARY KEY ("name")
-) WITH (fillfactor = 70);
+);
 CREATE TABLE IF NOT EXISTS "t_clean_cdc_parked" (
   "row_key" text COLLATE "C" NOT NULL,
   "long_key" bytea,
@@ -81,7 +81,7 @@ CREATE TABLE IF NOT EXISTS "t_clean_cdc_parked" (
   "refused" bigint NOT NULL,
   "data" bytea,
   PRIMARY KEY ("row_key")
-) WITH (fillfactor = 70);
+);
 CREATE TABLE IF NOT EXISTS "t_clean_cdc_letters" (
   "letter" bytea NOT NULL,
   "row_key" text COLLATE "C",
@@ -90,7 +90,7 @@ CREATE TABLE IF NOT EXISTS "t_clean_cdc_letters" (
   "details" text NOT NULL,
   PRIMARY KEY ("letter"),
   UNIQUE (row_key, letter)
-) WITH (fillfactor = 70);
+);
 CREATE TABLE IF NOT EXISTS "t_clean_cdc_meta" (
   "id" bigint NOT NULL,
   "format" bigint NOT NULL,
@@ -105,7 +105,7 @@ CREATE TABLE IF NOT EXISTS "t_clean_cdc_meta" (
   "keep_deleted" bigint NOT NULL,
   "allow_cascade" bigint NOT NULL,
   PRIMARY KEY ("id")
-) WITH (fillfactor = 70);
+);
 CREATE TABLE IF NOT EXISTS "t_clean_cdc_history" (
   "row_key" text COLLATE "C" NOT NULL,
   "entry" bytea NOT NULL,
@@ -116,7 +116,7 @@ CREATE TABLE IF NOT EXISTS "t_clean_cdc_history" (
   "data" bytea,
   PRIMARY KEY ("row_key", "entry"),
   UNIQUE (row_key, version, saved, entry)
-) WITH (fillfactor = 70);
+);
 INSERT INTO "t_clean_cdc_meta" (id, format, layout, "history", turn, parked, refused, spilled, keep_deleted, allow_cascade) VALUES (1, 1, 2, 2, 0, 0, 0, 0, 0, 0);
 CREATE TABLE t_in_row (id INT PRIMARY KEY, email VARCHAR(40) UNIQUE, price DECIMAL(8,2), body TEXT);
 ALTER TABLE "t_in_row" ADD COLUMN "cdc_version" bytea;
@@ -131,12 +131,12 @@ CREATE TABLE IF NOT EXISTS "t_in_row_cdc_ledger" (
   "forms" bytea,
   "extra" bytea,
   PRIMARY KEY ("row_key")
-) WITH (fillfactor = 70);
+);
 CREATE TABLE IF NOT EXISTS "t_in_row_cdc_marks" (
   "name" bytea NOT NULL,
   "value" bytea NOT NULL,
   PRIMARY KEY ("name")
-) WITH (fillfactor = 70);
+);
 CREATE TABLE IF NOT EXISTS "t_in_row_cdc_parked" (
   "row_key" text COLLATE "C" NOT NULL,
   "long_key" bytea,
@@ -145,7 +145,7 @@ CREATE TABLE IF NOT EXISTS "t_in_row_cdc_parked" (
   "refused" bigint NOT NULL,
   "data" bytea,
   PRIMARY KEY ("row_key")
-) WITH (fillfactor = 70);
+);
 CREATE TABLE IF NOT EXISTS "t_in_row_cdc_letters" (
   "letter" bytea NOT NULL,
   "row_key" text COLLATE "C",
@@ -154,7 +154,7 @@ CREATE TABLE IF NOT EXISTS "t_in_row_cdc_letters" (
   "details" text NOT NULL,
   PRIMARY KEY ("letter"),
   UNIQUE (row_key, letter)
-) WITH (fillfactor = 70);
+);
 CREATE TABLE IF NOT EXISTS "t_in_row_cdc_meta" (
   "id" bigint NOT NULL,
   "format" bigint NOT NULL,
@@ -169,7 +169,7 @@ CREATE TABLE IF NOT EXISTS "t_in_row_cdc_meta" (
   "keep_deleted" bigint NOT NULL,
   "allow_cascade" bigint NOT NULL,
   PRIMARY KEY ("id")
-) WITH (fillfactor = 70);
+);
 CREATE TABLE IF NOT EXISTS "t_in_row_cdc_history" (
   "row_key" text COLLATE "C" NOT NULL,
   "entry" bytea NOT NULL,
@@ -180,5 +180,5 @@ CREATE TABLE IF NOT EXISTS "t_in_row_cdc_history" (
   "data" bytea,
   PRIMARY KEY ("row_key", "entry"),
   UNIQUE (row_key, version, saved, entry)
-) WITH (fillfactor = 70);
+);
 INSERT INTO "t_in_row_cdc_meta" (id, format, layout, "history", turn, parked, refused, spilled, keep_deleted, allow_cascade) VALUES (1, 1, 3, 2, 0, 0, 0, 0, 0, 0);
