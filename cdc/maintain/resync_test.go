@@ -164,6 +164,19 @@ func TestSweepDistrustsAStrangeSource(t *testing.T) {
 	r.sweepRefuses(sweepOptions{Source: newWorld(1)}, "the right table")
 }
 
+func TestSweepTakesAnEmptySourceOnlyByForce(t *testing.T) {
+	r, w := afterLostDelete(t, stream.Source)
+	r.resync(w.offsets())
+	empty := sweepOptions{Source: newWorld(1)}
+	r.sweepRefuses(empty, "none of the rows that would stay")
+	w.put(0)
+	r.catchUp()
+	r.sweepRefuses(empty, "none of the rows that would stay")
+	same(t, "rows after the refusals", 6, len(r.table()))
+	empty.Force = true
+	same(t, "rows swept", 5, must(r.Sweep(r.ctx, empty))(t))
+}
+
 func TestResyncWithoutASnapshotSkipsNothing(t *testing.T) {
 	onEach(t, func(t *testing.T, open opener) {
 		w := newWorld(2)

@@ -20,8 +20,8 @@ type SweepOptions[K comparable] struct {
 	// Ends lets one streamed change do, if all partitions are read to their end.
 	Ends Ends
 	// Source replaces those signs with proof: it must hold none of the rows
-	// that would go. It also serves an incremental snapshot, and an idle or
-	// empty source.
+	// that would go. It also serves an incremental snapshot and an idle source.
+	// It must hold a row that stays, so an empty source also needs Force.
 	Source Reader[K]
 	// Force takes the caller's word for it. With Ends it still waits for the
 	// stream to reach them, which suits a compacted topic that is read anew.
@@ -53,8 +53,11 @@ func (t *Table[K, V]) Sweep(ctx context.Context, opts SweepOptions[K]) (rows int
 	case err != nil:
 	case found.inSource > 0:
 		err = refuse("the source still has %d of the %d rows that would go, so the new snapshot has not been applied whole; let the stream catch up, or resync again", found.inSource, found.rows)
-	case found.rows > 0 && opts.Source == nil && !opts.Force:
+	case found.rows == 0 || opts.Force:
+	case opts.Source == nil:
 		err = v.checkSnapshot(ctx, found, opts.Ends)
+	case !found.confirmed:
+		err = refuse("the source has none of the rows that would stay, so it may be the wrong one; check it and let the stream catch up, or force the sweep if the source is really empty")
 	}
 	if err != nil || opts.DryRun {
 		return found.rows, err
@@ -81,6 +84,9 @@ type survey struct {
 	inSource int // that the source still has
 	unread   int // whose last message lies in the new epoch, but was read in an older one
 	early    int // that the new snapshot sent before the epoch began
+
+	// confirmed says that the source has a row that would stay.
+	confirmed bool
 }
 
 func (t *Table[K, V]) survey(ctx context.Context, v *view, source Reader[K]) (found survey, err error) {
@@ -121,6 +127,7 @@ func (t *Table[K, V]) survey(ctx context.Context, v *view, source Reader[K]) (fo
 	if err != nil {
 		return found, err
 	}
+	found.confirmed = len(rows) > 0
 	return found, overlap{len(staying), len(rows)}.check()
 }
 
