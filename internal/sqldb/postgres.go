@@ -100,7 +100,7 @@ func (postgres) classify(err error) (*Error, bool) {
 		return refusal(byType, code, ""), true
 	case class == "40" || state == "55P03":
 		return verbatim(Conflict, err), true
-	case class == "08" || state == "53300" || state == "25006" || strings.HasPrefix(state, "57P0") && state != "57P04":
+	case class == "08" || state == "53300" || state == "25006" || state == "25P03" || strings.HasPrefix(state, "57P0") && state != "57P04":
 		return verbatim(Unavailable, err), true
 	case slices.Contains([]string{"0A", "25", "28", "3B", "3D", "3F", "42", "53", "55", "57", "58"}, class):
 		return verbatim(Permanent, err), true
