@@ -132,6 +132,18 @@ func TestANewEpochMayHaveOtherKeyColumns(t *testing.T) {
 	}
 }
 
+// This pins what users have stored, so never edit the form.
+func TestKeyColumnsForm(t *testing.T) {
+	s := memory.New[string, map[string]int]()
+	if _, err := feed(t.Context(), config{Store: s}, 1, inLog(write(`{"a":1,"b":2}`, 1).of("t"))); err != nil {
+		t.Fatal(err)
+	}
+	const form = `1{"epoch":0,"names":"[\"a\",\"b\"]"}`
+	if marks, err := s.Marks(t.Context()); err != nil || marks["key-columns"] != form {
+		t.Errorf("the marks are %v, %v; want key-columns to be %s", marks, err, form)
+	}
+}
+
 func TestOrderIsSaved(t *testing.T) {
 	s, messages := memory.New[string, map[string]int](), inLog(write("A", 5), write("A", 4))
 	if _, err := feed(t.Context(), config{Store: s, Order: stream.Log}, 1, messages[:1]); err != nil {

@@ -65,6 +65,16 @@ func TestJSONForms(t *testing.T) {
 	}}}, `{"epochs":[{"starts":{"position/t/3":9},"order":"log","scheme":"kafka","topic":"t","partitions":[{"topic":"t","partition":3}],"snapshot":"int:1","truncatedAt":4}],"restoring":true}`)
 	pin(t, Position{Partition: p, Epoch: 1, Next: 2, Checkpoint: "c", Gap: 1, Streamed: true, Highest: v, Time: 5},
 		`{"topic":"t","partition":3,"epoch":1,"next":2,"checkpoint":"c","gap":1,"streamed":true,"highest":"int:1","time":5}`)
+	pin(t, Resync{Unswept: true, LogEpoch: 2, Rewound: true}, `{"unswept":true,"logEpoch":2,"rewound":true}`)
+	pin(t, []Sample{{Time: 5, Applied: Floor{v}}}, `[{"time":5,"applied":["int:1"]}]`)
+}
+
+func TestMarkNames(t *testing.T) {
+	got := []string{FloorsMark, StreamMark, ResyncMark, SamplesMark, RestoreMark}
+	want := []string{"floors", "stream", "maintain/resync", "maintain/samples", "maintain/restore"}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
 }
 
 func TestHistoryID(t *testing.T) {
