@@ -22,7 +22,7 @@ func TestLawsCanFail(t *testing.T) {
 		{"AnyWriters", "tx.go", "if tx.floors.Truncated.IsZero() {", "if s.State == store.Absent || tx.floors.Truncated.IsZero() {"},
 		{"CrashThenReplay", "tx.go", "tx.truncates = true", "tx.truncates = tx.truncates || age > 0"},
 		{"NoResurrection", "rule.go", "return Deleted, state.Replace(s, e.Version, store.Deleted, none)", "return Deleted, state.Replace(s, e.Version, store.Absent, none)"},
-		{"NewerCreateLives", "rule.go", "case age < 0 && e.Version.Less(base.Version) && base.Deleted && !deletes:", "case base.Deleted && !deletes:"},
+		{"NewerCreateLives", "rule.go", "case age < 0 && e.Version.Less(base.Version) && base.Deleted && !deletes:", "case s.State == store.Deleted && !deletes:"},
 		{"DeleteWinsTies", "rule.go", "&& deletes == base.Deleted:", ":"},
 	} {
 		t.Run(bug.law, func(t *testing.T) {
