@@ -68,7 +68,7 @@ func (b *bench) startSink(ctx context.Context, t *topic) (c *consumer, err error
 	}, nil
 }
 
-// jdbcTuning is the fastest of the settings that were tried.
+// jdbcTuning leaves the unnest mode off, since that fails on a timestamp column.
 var jdbcTuning = pipeline.Config{
 	"tasks.max":                          strconv.Itoa(partitions),
 	"batch.size":                         strconv.Itoa(usualBatch),
@@ -88,6 +88,7 @@ func (b *bench) startJDBC(ctx context.Context, t *topic) (*consumer, error) {
 		return err
 	}
 	config := pipeline.Sink(d.DB, t.name, tableName).With(jdbcTuning)
+	config["connection.url"] += "?reWriteBatchedInserts=true"
 	return &consumer{
 		name: "the JDBC sink", database: d,
 		stop:    func(ctx context.Context) error { return call(ctx, http.MethodDelete, "", nil) },
