@@ -23,6 +23,8 @@ type filling[K comparable, V any] struct {
 	foreign   bool // the records are somebody else's rows
 
 	token string
+	// start covers the records that were copied.
+	start state.Floor
 	// departures left erased keys, so what they set aside must not come back.
 	departures []*state.Departure
 }
@@ -41,6 +43,9 @@ func (f *filling[K, V]) run(ctx context.Context, records iter.Seq2[store.Record[
 	}
 	err = pages(f.Table, "copying records", records, func(page []store.Record[K, V]) error {
 		count += len(page)
+		for i := range page {
+			f.start = raise(f.start, page[i].Version)
+		}
 		return f.write(ctx, keysOf(page), nil, func(b *store.Batch[K, V]) error {
 			for i, s := range b.Slots {
 				if err := f.place(b, s, page[i]); err != nil {
@@ -184,12 +189,33 @@ func (f *filling[K, V]) finish(ctx context.Context, stale bool) error {
 	}
 	names = append(names, state.StreamMark)
 	slices.Sort(names)
-	names = slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == state.RestoreMark })
-	return f.write(ctx, destinations[K](f.departures), names, func(b *store.Batch[K, V]) error {
+	names = slices.DeleteFunc(slices.Compact(names), func(name string) bool {
+		return name == state.RestoreMark || name == state.HistoryGapMark || name == state.HistoryStartMark
+	})
+	return f.write(ctx, destinations[K](f.departures), append(slices.Clip(names), state.HistoryStartMark), func(b *store.Batch[K, V]) error {
 		for _, name := range names {
 			copyMark(b.Marks, f.marks, name)
 		}
 		delete(b.Marks, state.RestoreMark)
-		return dropAside(b.Slots, f.departures)
+		return errors.Join(f.markStart(b), dropAside(b.Slots, f.departures))
 	})
+}
+
+// markStart notes from where a restored table's history is whole: above its
+// records, and the deletes that left none. A load's floor says that already.
+func (f *filling[K, V]) markStart(b *store.Batch[K, V]) error {
+	if !b.KeepsHistory || f.overwrite || f.foreign {
+		return nil
+	}
+	floors, err := state.ReadMark[state.Floors](f.marks, state.FloorsMark)
+	if err != nil {
+		return err
+	}
+	start := f.start
+	for _, v := range append(floors.Horizon, floors.Truncated) {
+		if !v.IsZero() {
+			start = raise(start, v)
+		}
+	}
+	return state.WriteMark(b.Marks, state.HistoryStartMark, start)
 }

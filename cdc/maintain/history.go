@@ -40,9 +40,16 @@ type Revision[V any] struct {
 
 // History yields the revisions of key, oldest first, in the order of their
 // versions however they arrived. The store must be a [store.Historian].
+//
+// If the history was off for some of the table's life, an error that wraps
+// [ErrRefused] comes first. The loop can go on to the events that it does have,
+// but their rows and ranges may be wrong.
 func (t *Table[K, V]) History(ctx context.Context, key K) iter.Seq2[Revision[V], error] {
 	return sequence(func(yield func(Revision[V], error) error) error {
 		past, err := t.past(ctx, nil)
+		if err == nil && past.gap {
+			err = yield(Revision[V]{}, errGap)
+		}
 		if err != nil {
 			return err
 		}
@@ -76,6 +83,8 @@ func (t *Table[K, V]) History(ctx context.Context, key K) iter.Seq2[Revision[V],
 // AsOf yields the rows that the table had once every change up to a version was
 // applied. In log order, give one version for each partition. With none, it
 // yields the rows of the whole history. Erased keys have no history.
+// It refuses a history that was off for some of the table's life, and a version
+// from before the restore or load that began it.
 //
 // A row that cannot be given comes as its key, with an error that wraps
 // [ErrNoPayload] or [cdc.ErrIncomplete], and the loop can go on; any other error
@@ -138,6 +147,9 @@ func (t *Table[K, V]) folded(f *fold[K]) (r store.Record[K, V], err error) {
 // foldAll calls done with the finished fold of each key that has a history.
 func (t *Table[K, V]) foldAll(ctx context.Context, upTo state.Floor, done func(*fold[K]) error) error {
 	past, err := t.past(ctx, upTo)
+	if err == nil {
+		err = past.checkWhole()
+	}
 	if err != nil {
 		return err
 	}

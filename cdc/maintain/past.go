@@ -18,7 +18,14 @@ type past[K comparable] struct {
 	view      *view
 	upTo      state.Floor       // empty for no limit
 	truncates []version.Version // those that count, oldest first
+	// gap says that the table has had events which the history lacks.
+	gap bool
+	// start is how far a restore or load stands in for the events.
+	start state.Floor
 }
+
+var errGap = refuse("the table had rows or changes while its history was off, or adopted rows, so the history lacks events; " +
+	"mend the table with Repair, and for a whole history from now on, Restore it into a new table that keeps one")
 
 func (t *Table[K, V]) past(ctx context.Context, upTo state.Floor) (*past[K], error) {
 	historian, ok := t.store.(store.Historian[K])
@@ -33,6 +40,11 @@ func (t *Table[K, V]) past(ctx context.Context, upTo state.Floor) (*past[K], err
 	if p.view, err = readView(marks); err != nil {
 		return nil, err
 	}
+	_, p.gap = marks[state.HistoryGapMark]
+	if p.start, err = state.ReadMark[state.Floor](marks, state.HistoryStartMark); err != nil {
+		return nil, err
+	}
+	p.start = append(p.start, p.view.floors.Snapshot...)
 	for e, err := range historian.Truncates(ctx) {
 		if counts, err := p.counts(e, err); err != nil {
 			return nil, err
@@ -50,6 +62,19 @@ func (t *Table[K, V]) past(ctx context.Context, upTo state.Floor) (*past[K], err
 		p.truncates = slices.Insert(p.truncates, i, last)
 	}
 	return p, nil
+}
+
+// checkWhole refuses a history that cannot account for the whole table.
+func (p *past[K]) checkWhole() error {
+	if p.gap {
+		return errGap
+	}
+	for _, v := range p.start {
+		if v = v.WithTie(0); !p.reaches(v) {
+			return refuse("the history starts with a restore or load that reaches version %v, and %v was asked for; ask for that version or a later one, in log order for each partition", v, plain(p.upTo))
+		}
+	}
+	return nil
 }
 
 func (p *past[K]) reaches(v version.Version) bool { return len(p.upTo) == 0 || p.upTo.Covers(v) }

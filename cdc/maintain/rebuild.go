@@ -10,7 +10,8 @@ import (
 
 // Rebuild writes each key of the history anew from its events, and returns how
 // many it wrote. It mends a table that was damaged or emptied, without the
-// source. A repair is no event, so it can be undone.
+// source. A repair is no event, so it can be undone. It refuses a history that
+// was off for some of the table's life.
 //
 // It leaves keys that have no history, and those that are ahead of it. It also
 // leaves keys whose payloads the history lacks: then it does all the others and

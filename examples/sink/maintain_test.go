@@ -222,6 +222,15 @@ func TestExplainPruneAndErase(t *testing.T) {
 	s.expect(0, s.on("erase", "9"), "no record of this key")
 }
 
+func TestExplainSaysThatTheHistoryBeganLate(t *testing.T) {
+	s := newShop(t)
+	s.change("items", 1, `"name":"a"`)
+	s.expect(0, s.catchUp())
+	s.change("items", 1, `"name":"b"`)
+	s.expect(0, s.catchUp("-history", "on"))
+	s.expect(0, s.on("explain", "1", "-history"), "history was off", "live (upsert)")
+}
+
 func TestJobsRefuseBadCommandLines(t *testing.T) {
 	s := newShop(t)
 	s.expect(0, s.catchUp())

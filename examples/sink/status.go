@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"text/tabwriter"
@@ -127,6 +128,10 @@ func explainCommand(ctx context.Context, args []string, stdout, stderr io.Writer
 			return nil
 		}
 		for r, err := range j.table.History(ctx, key) {
+			if errors.Is(err, maintain.ErrRefused) {
+				fmt.Fprintln(stdout, "the history was off for some of the table's life, so revisions may be missing, and those below may be wrong")
+				continue
+			}
 			if err != nil {
 				return err
 			}

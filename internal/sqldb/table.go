@@ -115,6 +115,15 @@ func qualify(d Dialect, schema, name string) string {
 	return d.Quote(schema) + "." + d.Quote(name)
 }
 
+// BytesLiteral spells constant text, without quotes or backslashes, as a value
+// of type OwnBytes or OwnShort.
+func BytesLiteral(d Dialect, text string) string {
+	if _, strict := d.(sqlite); strict { // where no TEXT equals a BLOB
+		return "CAST('" + text + "' AS BLOB)"
+	}
+	return "'" + text + "'"
+}
+
 // Column returns the column of that name, or else the only one that differs
 // from it in case alone, or else nil.
 func (t *Table) Column(name string) *Column {

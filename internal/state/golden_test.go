@@ -70,8 +70,8 @@ func TestJSONForms(t *testing.T) {
 }
 
 func TestMarkNames(t *testing.T) {
-	got := []string{FloorsMark, StreamMark, ResyncMark, SamplesMark, RestoreMark}
-	want := []string{"floors", "stream", "maintain/resync", "maintain/samples", "maintain/restore"}
+	got := []string{FloorsMark, StreamMark, ResyncMark, SamplesMark, RestoreMark, HistoryGapMark, HistoryStartMark}
+	want := []string{"floors", "stream", "maintain/resync", "maintain/samples", "maintain/restore", "history/gap", "history/start"}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}

@@ -8,6 +8,16 @@ import (
 	"github.com/cdcapply/cdcapply/version"
 )
 
+// The marks that say what a table's history does not account for. They belong
+// to the history, so a restore neither copies nor replaces them.
+const (
+	// HistoryGapMark exists once the table has held what the history never saw.
+	HistoryGapMark = "history/gap"
+	// HistoryStartMark holds the Floor up to which the history has only the
+	// records that a restore began it with.
+	HistoryStartMark = "history/start"
+)
+
 // FillOp is the op of a history entry that records a call of Fill.
 const FillOp = "fill"
 

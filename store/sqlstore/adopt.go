@@ -12,7 +12,8 @@ import (
 // Adopt takes over the rows that have no version, and returns their number.
 // They get [version.Start](0), so that any event replaces them. Nobody knows
 // which of such a row's columns are the source's, so until then its value has
-// them all. If Adopt is cut short, call it again.
+// them all, and a history cannot account for it. If Adopt is cut short, call it
+// again.
 func (s *Store[K, V]) Adopt(ctx context.Context) (adopted int, err error) {
 	s.cache.checked.Store(true)
 	defer func() { s.cache.checked.Store(err == nil) }()
@@ -20,7 +21,9 @@ func (s *Store[K, V]) Adopt(ctx context.Context) (adopted int, err error) {
 		var rows [][]sqldb.Value
 		var n int
 		err := s.update(ctx, alone, func(t *txn) (err error) {
-			rows, n, err = t.adopt(ctx, r)
+			if rows, n, err = t.adopt(ctx, r); err == nil && t.meta.history.kept() {
+				err = t.Exec(ctx, s.markGap(t.dialect, &t.tables))
+			}
 			return err
 		})
 		if err != nil {

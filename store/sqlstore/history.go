@@ -9,10 +9,24 @@ import (
 	"time"
 
 	"github.com/cdcapply/cdcapply/internal/sqldb"
+	"github.com/cdcapply/cdcapply/internal/state"
 	"github.com/cdcapply/cdcapply/store"
 )
 
 var errNoHistory = fmt.Errorf("%w: this store keeps no history; set History and call Setup", errors.ErrUnsupported)
+
+// markGap returns the statement that marks the history as lacking events, if
+// the table has had any. That is decided in SQL, since the statements of DDL
+// may be run later, or on another database.
+func (s *settings) markGap(d sqldb.Dialect, t *tables) string {
+	has := func(mark string) string {
+		return fmt.Sprintf("EXISTS (SELECT 1 FROM %s WHERE name = %s)", t.marks.SQL, sqldb.BytesLiteral(d, mark))
+	}
+	const value = "1true" // as state.WriteMark spells it
+	return fmt.Sprintf("INSERT INTO %s (name, value) SELECT %s, %s FROM %s WHERE NOT %s AND (%s OR EXISTS (SELECT 1 FROM %s) OR EXISTS (SELECT 1 FROM %s))",
+		t.marks.SQL, sqldb.BytesLiteral(d, state.HistoryGapMark), sqldb.BytesLiteral(d, value), t.meta.SQL,
+		has(state.HistoryGapMark), has(state.FloorsMark), t.ledger.SQL, sqldb.NewTable(d, s.schema, s.table, 0).SQL)
+}
 
 // planHistory leaves out the entries that the history has already.
 func (s *Store[K, V]) planHistory(ctx context.Context, t *txn, entries []store.Entry[K]) (c changes, err error) {

@@ -93,7 +93,15 @@ func (s *settings) ddl(ctx context.Context, c *sqldb.Conn) (statements []string,
 	save := func(column string, value int) {
 		statements = append(statements, fmt.Sprintf("UPDATE %s SET %s = %d, turn = turn + 1", t.meta.SQL, d.Quote(column), value))
 	}
-	if history != m.history {
+	switch {
+	case history.kept() && !m.history.kept():
+		// Before the switch in case Setup is cut short, and after it for what a
+		// writer saved in between.
+		gap := s.markGap(d, &t)
+		statements = append(statements, gap)
+		save("history", int(history))
+		statements = append(statements, gap)
+	case history != m.history:
 		save("history", int(history))
 	}
 	if s.keepDeleted && !m.keepDeleted {
