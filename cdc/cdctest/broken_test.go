@@ -335,7 +335,7 @@ func readsFromBeforeSnapshot(*cdctest.Env) cdctest.Consumer {
 			table.apply(e)
 		}
 	})
-	c.Restore = func(s cdctest.Snapshot) (int64, error) {
+	c.Load = func(s cdctest.Snapshot) (int64, error) {
 		for _, row := range s.Rows {
 			table[row.ID], versions[row.ID] = row, s.Version
 		}

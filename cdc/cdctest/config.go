@@ -52,7 +52,7 @@ const (
 	// formats they never happened.
 	Aborts
 	// SnapshotStart starts the consumer from a copy of the source's rows; see
-	// [Consumer.Restore].
+	// [Consumer.Load].
 	SnapshotStart
 	// Crashes kills the consumer in the middle of a record, at each
 	// [Env.Step] and on each side of [Env.Commit] in turn. It then starts

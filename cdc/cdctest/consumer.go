@@ -16,10 +16,10 @@ type Consumer struct {
 	// beside its table. It starts one process on that table and returns the
 	// way to feed it. It is called again after a crash and for a second writer.
 	Start func() (feed func(Record) error, err error)
-	// Restore is required for [SnapshotStart]. It loads a snapshot into the
+	// Load is required for [SnapshotStart]. It loads a snapshot into the
 	// empty table, before any record, and returns the offset to read from.
 	// [Replay] can go back further than that all the same.
-	Restore func(Snapshot) (from int64, err error)
+	Load func(Snapshot) (from int64, err error)
 	// Close, if set, releases the table when its history is over.
 	Close func() error
 

@@ -65,7 +65,7 @@ func libraryOnEvents(ctx context.Context) maker {
 		applier := cdc.NewApplier[int64, cdctest.Row](table)
 		return cdctest.Consumer{
 			Table: func() ([]cdctest.Row, error) { return table.rows(ctx) },
-			Restore: func(s cdctest.Snapshot) (int64, error) {
+			Load: func(s cdctest.Snapshot) (int64, error) {
 				return table.load(ctx, s.Rows, func(id int64) int64 { return id }, maintain.LoadOptions{Version: version.Int(s.Version)})
 			},
 			Feed: func(r cdctest.Record) error {
@@ -89,7 +89,7 @@ func libraryOnRecords(ctx context.Context, cfg cdctest.Config, order stream.Orde
 		table := stepping[string]{memory.New[string, cdctest.Row](), env}
 		return cdctest.Consumer{
 			Table: func() ([]cdctest.Row, error) { return table.rows(ctx) },
-			Restore: func(s cdctest.Snapshot) (int64, error) {
+			Load: func(s cdctest.Snapshot) (int64, error) {
 				key := func(id int64) string { return fmt.Sprintf(`{"id":%d}`, id) }
 				return table.load(ctx, s.Rows, key, maintain.LoadOptions{Offsets: []maintain.Offset{{Topic: "t", Next: s.Offset}}})
 			},

@@ -45,7 +45,7 @@ type change struct {
 func right(cfg cdctest.Config) func(*cdctest.Env) cdctest.Consumer {
 	return func(env *cdctest.Env) cdctest.Consumer {
 		r := &replica{cfg: cfg, env: env, keys: map[int64]keyState{}}
-		return cdctest.Consumer{Feed: r.feed, Table: r.table, Restore: r.restore}
+		return cdctest.Consumer{Feed: r.feed, Table: r.table, Load: r.restore}
 	}
 }
 

@@ -83,8 +83,8 @@ func (r *run) validate() error {
 		return errors.New("set exactly one of Consumer.Feed and Consumer.Start")
 	case c.Table == nil:
 		return errors.New("set Consumer.Table, so that the rows can be compared with the source")
-	case c.Restore == nil && r.cfg.Faults.has(SnapshotStart):
-		return errors.New("the fault SnapshotStart needs Consumer.Restore: set it, or drop the fault")
+	case c.Load == nil && r.cfg.Faults.has(SnapshotStart):
+		return errors.New("the fault SnapshotStart needs Consumer.Load: set it, or drop the fault")
 	}
 	return nil
 }
@@ -102,9 +102,9 @@ func (r *run) restore() (int64, error) {
 	for _, id := range slices.Sorted(maps.Keys(s.rows)) {
 		given.Rows = append(given.Rows, s.rows[id].clone())
 	}
-	from, err := r.consumer.Restore(given)
+	from, err := r.consumer.Load(given)
 	if err != nil {
-		return 0, fmt.Errorf("calling Consumer.Restore: %w", err)
+		return 0, fmt.Errorf("calling Consumer.Load: %w", err)
 	}
 	for _, e := range r.plan.log {
 		if e.offset < s.offset && !e.aborted {

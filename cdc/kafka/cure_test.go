@@ -19,19 +19,19 @@ func TestResyncCuresEachLoss(t *testing.T) {
 		"retention": {"delete", func(r *rig) {
 			r.produce(0, "a")
 			must(r.T, r.cluster.DeleteRecords(topic, 0, 3))
-		}, maintain.ResyncOptions{Starts: from(3)}},
+		}, maintain.ResyncOptions{Offsets: from(3)}},
 		"truncated": {"delete", func(r *rig) {
 			r.edit(5, func(map[string]any) {})
-		}, maintain.ResyncOptions{Starts: from(2), NewLog: true}},
+		}, maintain.ResyncOptions{Offsets: from(2), NewTopic: true}},
 		"made anew": {"delete", func(r *rig) {
 			must(r.T, r.cluster.DeleteTopic(topic))
 			must(r.T, r.cluster.CreateTopic(topic, 1, nil))
-		}, maintain.ResyncOptions{NewLog: true}},
+		}, maintain.ResyncOptions{NewTopic: true}},
 		"compacted": {"compact", func(r *rig) {
 			r.pauseForTwoDays()
 			r.produce(0, "c=0", "c", "a", "b=0")
 			r.cluster.Compact()
-		}, maintain.ResyncOptions{Starts: from(3)}},
+		}, maintain.ResyncOptions{Offsets: from(3)}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, 1, map[string]string{"cleanup.policy": c.policy})

@@ -147,8 +147,8 @@ func TestExplain(t *testing.T) {
 			`incomplete at version kafka:0.4: no value has arrived for the columns ["body"]`,
 		} {
 			e := must(r.Explain(r.ctx, key(id)))(t)
-			if got, _, _ := strings.Cut(e.String(), "; parked"); got != want || e.Table.Positions[0].Next != 5 {
-				t.Errorf("key %d is %q with positions %+v, want %q at offset 5", id, got, e.Table.Positions, want)
+			if got, _, _ := strings.Cut(e.String(), "; parked"); got != want || e.Status.Positions[0].Next != 5 {
+				t.Errorf("key %d is %q with positions %+v, want %q at offset 5", id, got, e.Status.Positions, want)
 			}
 		}
 		w.put(1, 1)

@@ -51,7 +51,7 @@ func TestHistoryThatWasOffIsRefused(t *testing.T) {
 			r := with(sqlstore.FullHistory)
 			w.put(1, 2)
 			r.catchUp()
-			with(sqlstore.HistoryWithoutData)
+			with(sqlstore.HistoryWithoutPayloads)
 			same(t, "the rows of a history that began in time", w.rows, with(sqlstore.FullHistory).asOf())
 
 			w.remove(2)

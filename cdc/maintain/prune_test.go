@@ -160,7 +160,7 @@ func TestHorizonWaitsForEveryPartitionToReachAnEpoch(t *testing.T) {
 	r := newRig(t, inMemory(t), w, stream.Log)
 	r.register()
 	w.put(1)
-	must(r.Resync(r.ctx, maintain.ResyncOptions{Starts: w.offsets(), NoSnapshot: true}))(t)
+	must(r.Resync(r.ctx, maintain.ResyncOptions{Offsets: w.offsets(), NoSnapshot: true}))(t)
 	w.put(0)
 	w.remove(0)
 	w.put(2, 2, 2)

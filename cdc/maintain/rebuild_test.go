@@ -66,7 +66,7 @@ func TestRebuildLeavesOutAnEpochThatARestoreUndid(t *testing.T) {
 	w.put(1)
 	r.catchUp()
 	must(backup.Restore(r.ctx, r.store, maintain.RestoreOptions{}))(t)
-	must(r.Resync(r.ctx, maintain.ResyncOptions{Starts: w.offsets(), NoSnapshot: true}))(t)
+	must(r.Resync(r.ctx, maintain.ResyncOptions{Offsets: w.offsets(), NoSnapshot: true}))(t)
 	w.put(1)
 	r.catchUp()
 	must(r.Restore(r.ctx, backup.store, maintain.RestoreOptions{Overwrite: true}))(t)

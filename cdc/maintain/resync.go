@@ -16,15 +16,15 @@ import (
 type ResyncOptions struct {
 	_ struct{}
 
-	// Starts gives, for every partition, an offset after the last message of
+	// Offsets gives, for every partition, an offset after the last message of
 	// the old source and not after the first row of the new snapshot. The safe
 	// way to get them is to stop the connector and take the topic's end.
-	Starts []Offset
-	// NewLog says that the offsets applied so far no longer name the same
+	Offsets []Offset
+	// NewTopic says that the offsets applied so far no longer name the same
 	// messages: the topic was made anew, cut short, or replaced by another. A
-	// partition that Starts lacks is then forgotten, so if it still exists it
+	// partition that Offsets lacks is then forgotten, so if it still exists it
 	// is read from its beginning.
-	NewLog bool
+	NewTopic bool
 	// NoSnapshot says that no change was lost and no snapshot follows: the
 	// source's positions only start again, as after a clean failover. Then
 	// nothing is skipped, and there must be no sweep.
@@ -40,11 +40,11 @@ type ResyncOptions struct {
 // Each partition's position moves to its start, forwards or backwards: the
 // snapshot replaces whatever was not read before it. No row changes.
 func (t *Table[K, V]) Resync(ctx context.Context, opts ResyncOptions) (epoch uint32, err error) {
-	starts, err := byMark(opts.Starts)
+	starts, err := byMark(opts.Offsets)
 	if err != nil {
 		return 0, err
 	}
-	if len(starts) == 0 && !opts.NewLog {
+	if len(starts) == 0 && !opts.NewTopic {
 		return 0, errors.New("resync needs the offsets at which the new snapshot starts, or to be told that the log is new")
 	}
 	if opts.Order > stream.Log {
@@ -59,7 +59,7 @@ func (t *Table[K, V]) Resync(ctx context.Context, opts ResyncOptions) (epoch uin
 		if _, named := starts[p.Mark()]; named {
 			continue
 		}
-		if !opts.NewLog {
+		if !opts.NewTopic {
 			return 0, refuse("no start was given for %s, which feeds this table; give one, or say that the log is new if it is gone", name(p.Partition))
 		}
 		names = append(names, p.Mark())
@@ -86,16 +86,16 @@ func (v *view) beginEpoch(marks map[string]string, starts map[string]int64, opts
 	v.stream.Epochs = append(v.stream.Epochs, next)
 
 	resync := state.Resync{Unswept: next.Replaces, LogEpoch: v.resync.LogEpoch}
-	if opts.NewLog {
+	if opts.NewTopic {
 		resync.LogEpoch = v.epoch()
 	}
-	moved := opts.Starts
-	if opts.NoSnapshot && !opts.NewLog {
+	moved := opts.Offsets
+	if opts.NoSnapshot && !opts.NewTopic {
 		// What has not been read is still needed.
 		moved = slices.DeleteFunc(slices.Clone(moved), func(o Offset) bool { return o.Next >= v.next(o.partition()) })
 	}
 	for _, p := range v.positions {
-		if opts.NewLog {
+		if opts.NewTopic {
 			delete(marks, p.Mark())
 		}
 		resync.Rewound = resync.Rewound || starts[p.Mark()] < p.Next

@@ -29,11 +29,11 @@ func TestSweepNeverDeletesALiveRow(t *testing.T) {
 		w.remove(steady + 3)
 		w.losing, w.pos = false, 1 // a failover
 
-		opts := maintain.ResyncOptions{NewLog: rapid.Bool().Draw(t, "new topic")}
-		if opts.NewLog {
+		opts := maintain.ResyncOptions{NewTopic: rapid.Bool().Draw(t, "new topic")}
+		if opts.NewTopic {
 			clear(w.log)
 		}
-		opts.Starts = w.offsets()
+		opts.Offsets = w.offsets()
 		if crashed(t, errOf(r.crashing(t).Resync(r.ctx, opts))) {
 			must(r.Resync(r.ctx, opts))(t)
 		}
@@ -72,7 +72,7 @@ func afterLostDelete(t *testing.T, order stream.Order) (*rig, *world) {
 
 func (r *rig) resync(starts []maintain.Offset) {
 	r.t.Helper()
-	must(r.Resync(r.ctx, maintain.ResyncOptions{Starts: starts}))(r.t)
+	must(r.Resync(r.ctx, maintain.ResyncOptions{Offsets: starts}))(r.t)
 }
 
 func (r *rig) sweepRefuses(opts sweepOptions, words string) {
@@ -83,7 +83,7 @@ func (r *rig) sweepRefuses(opts sweepOptions, words string) {
 func TestSweepSaysWhatItWaitsFor(t *testing.T) {
 	r, w := afterLostDelete(t, stream.Source)
 	r.sweepRefuses(sweepOptions{Force: true}, "resync first")
-	refused(t, errOf(r.Resync(r.ctx, maintain.ResyncOptions{Starts: w.offsets()[:1]})), "partition 1")
+	refused(t, errOf(r.Resync(r.ctx, maintain.ResyncOptions{Offsets: w.offsets()[:1]})), "partition 1")
 	r.resync(w.offsets())
 	r.sweepRefuses(sweepOptions{}, "no row of an initial snapshot")
 	w.snapshot()
@@ -185,7 +185,7 @@ func TestResyncWithoutASnapshotSkipsNothing(t *testing.T) {
 		r.catchUp()
 		w.put(3)
 		w.remove(2)
-		must(r.Resync(r.ctx, maintain.ResyncOptions{Starts: w.offsets(), NoSnapshot: true}))(t)
+		must(r.Resync(r.ctx, maintain.ResyncOptions{Offsets: w.offsets(), NoSnapshot: true}))(t)
 		w.pos = 1
 		w.rename(1)
 		w.remove(0)
@@ -198,7 +198,7 @@ func TestResyncWithoutASnapshotSkipsNothing(t *testing.T) {
 func TestResyncClearsCheckpointsAndSetsTheOrder(t *testing.T) {
 	r := newRig(t, inMemory(t), newWorld(1), stream.Auto)
 	r.apply(cdc.Message{Topic: "old", Offset: 7, Control: true, Checkpoint: "a"}, cdc.Message{Topic: topic, Offset: 9, Control: true, Checkpoint: "b"})
-	epoch := must(r.Resync(r.ctx, maintain.ResyncOptions{Starts: []maintain.Offset{{Topic: topic, Next: 2}}, NewLog: true, Order: stream.Log}))(t)
+	epoch := must(r.Resync(r.ctx, maintain.ResyncOptions{Offsets: []maintain.Offset{{Topic: topic, Next: 2}}, NewTopic: true, Order: stream.Log}))(t)
 	positions := must(r.stream.Positions(r.ctx))(t)
 	if len(positions) != 1 || positions[0] != (stream.Position{Topic: topic, Next: 2}) {
 		t.Errorf("positions are %+v, want offset 2 of the new topic alone", positions)

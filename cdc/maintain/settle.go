@@ -67,7 +67,7 @@ func (c *check[K, V]) settle(ctx context.Context) error {
 			suspects = append(suspects, more...)
 		}
 		c.progress("waiting for changes in flight", len(keys))
-		if err := c.wait(ctx, c.Lag, c.Ends); err != nil {
+		if err := c.wait(ctx, c.Delay, c.Ends); err != nil {
 			return err
 		}
 		keys = nil

@@ -97,9 +97,9 @@ type Explanation struct {
 	Partition int32
 	Offset    int64
 	Time      time.Time
-	// Table says how far each partition has been applied. It was read first, so
+	// Status says how far each partition has been applied. It was read first, so
 	// the key has met at least those messages.
-	Table Status
+	Status Status
 }
 
 // Explain says what became of key.
@@ -113,7 +113,7 @@ func (t *Table[K, V]) Explain(ctx context.Context, key K) (Explanation, error) {
 		return Explanation{}, err
 	}
 	r := &records[0]
-	e := Explanation{State: r.State, Version: r.Version, Partition: -1, Offset: -1, Table: status}
+	e := Explanation{State: r.State, Version: r.Version, Partition: -1, Offset: -1, Status: status}
 	x, err := state.ParseExtra(r.Extra)
 	if err != nil {
 		return Explanation{}, err
@@ -151,15 +151,15 @@ func (t *Table[K, V]) records(ctx context.Context, keys []K) ([]store.Record[K, 
 func (e Explanation) String() string {
 	text := fmt.Sprintf("%v at version %v", e.State, plain(state.Floor{e.Version})[0])
 	switch {
-	case e.State == store.Absent && len(e.Table.Horizon) > 0:
-		text = fmt.Sprintf("never seen, or deleted at or below the pruning horizon %v", e.Table.Horizon)
-	case e.State == store.Absent && !e.Table.Truncated.IsZero():
-		text = fmt.Sprintf("never seen, or deleted by the truncate or sweep at version %v", e.Table.Truncated)
-	case e.State == store.Absent && len(e.Table.Loaded) > 0:
-		text = fmt.Sprintf("never seen, or deleted before the snapshot at %v", e.Table.Loaded)
+	case e.State == store.Absent && len(e.Status.Horizon) > 0:
+		text = fmt.Sprintf("never seen, or deleted at or below the pruning horizon %v", e.Status.Horizon)
+	case e.State == store.Absent && !e.Status.Truncated.IsZero():
+		text = fmt.Sprintf("never seen, or deleted by the truncate or sweep at version %v", e.Status.Truncated)
+	case e.State == store.Absent && len(e.Status.Loaded) > 0:
+		text = fmt.Sprintf("never seen, or deleted before the snapshot at %v", e.Status.Loaded)
 	case e.State == store.Absent:
 		text = "never seen"
-	case e.State == store.Deleted && e.Version == e.Table.Truncated:
+	case e.State == store.Deleted && e.Version == e.Status.Truncated:
 		text += ", by a truncate or sweep"
 	case e.State == store.Erased:
 		text = fmt.Sprintf("erased: every event is dropped until that is lifted, so far up to version %v", e.Version)

@@ -23,12 +23,12 @@ type VerifyOptions[K comparable] struct {
 	// Ignore names source columns that are neither compared nor repaired.
 	Ignore []string
 
-	// Lag and Ends wait out changes in flight. A key that seems to differ is
-	// looked at again after Lag, which must cover the time from a commit to the
+	// Delay and Ends wait out changes in flight. A key that seems to differ is
+	// looked at again after Delay, which must cover the time from a commit to the
 	// log, and after the stream has then reached Ends. Set both unless nothing
 	// writes to the source and the stream has caught up.
-	Lag  time.Duration
-	Ends Ends
+	Delay time.Duration
+	Ends  Ends
 
 	// Found is called with each key that is reported, as soon as that is certain.
 	Found func(Finding[K])
@@ -123,8 +123,8 @@ type check[K comparable, V any] struct {
 }
 
 func (t *Table[K, V]) check(ctx context.Context, opts VerifyOptions[K], repairs bool) (VerifyReport, error) {
-	if opts.Source == nil || opts.Lag < 0 {
-		return VerifyReport{}, errors.New("verify needs a Source, and a Lag that is not negative")
+	if opts.Source == nil || opts.Delay < 0 {
+		return VerifyReport{}, errors.New("verify needs a Source, and a Delay that is not negative")
 	}
 	if _, err := t.view(ctx); err != nil {
 		return VerifyReport{}, err

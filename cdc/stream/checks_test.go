@@ -124,7 +124,7 @@ func TestANewEpochMayHaveOtherKeyColumns(t *testing.T) {
 	if _, err := feed(t.Context(), config{Store: s}, 1, messages[:1]); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := maintain.New(s).Resync(t.Context(), maintain.ResyncOptions{NewLog: true}); err != nil {
+	if _, err := maintain.New(s).Resync(t.Context(), maintain.ResyncOptions{NewTopic: true}); err != nil {
 		t.Fatal(err)
 	}
 	if got, err := feed(t.Context(), config{Store: s}, 1, messages[1:]); !cmp.Equal(got, []string{"applied"}) || !errors.Is(err, stream.ErrUnsafe) {

@@ -42,7 +42,7 @@ func parseFlags(args []string, help io.Writer) (o replay.Options, files []string
 	})
 	fs.StringVar(&o.NullLiteral, "null-literal", "", "the `text` that the console consumer printed for a tombstone (its null.literal)")
 	fs.BoolVar(&o.Compacted, "compacted", false, "the topic is compacted: use log order, and distrust gaps in the offsets")
-	fs.BoolVar(&o.NewEpoch, "new-epoch", false, "the input is newer than all that the -db holds, whatever its positions")
+	fs.BoolVar(&o.Resync, "resync", false, "the input is newer than all that the -db holds, whatever its positions")
 	fs.BoolVar(&o.Sweep, "sweep", false, "at the end, delete the rows of earlier epochs: the latest has had a whole snapshot")
 
 	if files, err = cli.Parse(fs, args); errors.Is(err, flag.ErrHelp) {
@@ -56,12 +56,12 @@ func parseFlags(args []string, help io.Writer) (o replay.Options, files []string
 }
 
 func check(o *replay.Options, files []string) error {
-	changesTable := o.Into != "" || o.NewEpoch || o.Sweep
+	changesTable := o.Into != "" || o.Resync || o.Sweep
 	switch {
 	case changesTable && o.DB == "":
-		return errors.New("-into, -new-epoch and -sweep need a -db")
+		return errors.New("-into, -resync and -sweep need a -db")
 	case changesTable && len(files) == 0:
-		return errors.New("-into, -new-epoch and -sweep need a file, or - for standard input")
+		return errors.New("-into, -resync and -sweep need a file, or - for standard input")
 	case o.Null != replay.NullUnknown && o.NullLiteral != "":
 		return errors.New("use -null or -null-literal, not both")
 	case o.Events && o.Order == stream.Log:

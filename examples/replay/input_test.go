@@ -132,9 +132,9 @@ func TestNewEpochCuresAFailover(t *testing.T) {
 	replayLines(t, []string{console(1, envelope("t", "c", 500, one)), console(2, envelope("t", "c", 600, two))}, "-db", db).wantRows(t, one, two)
 
 	aDayLater := []string{console(1, strings.Replace(envelope("t", "u", 7, oneAgain), "1700000", "1700090", 1))}
-	replayLines(t, aDayLater, "-db", db).wantExit(t, exitFailure, "line 1", "-new-epoch")
-	replayLines(t, aDayLater, "-db", db, "-new-epoch").wantRows(t, oneAgain, two)
-	replayLines(t, aDayLater, "-db", db, "-new-epoch", "-sweep").wantRows(t, oneAgain)
+	replayLines(t, aDayLater, "-db", db).wantExit(t, exitFailure, "line 1", "-resync")
+	replayLines(t, aDayLater, "-db", db, "-resync").wantRows(t, oneAgain, two)
+	replayLines(t, aDayLater, "-db", db, "-resync", "-sweep").wantRows(t, oneAgain)
 }
 
 // The old key is used again, so out of order it no longer has the row that left.

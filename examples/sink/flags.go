@@ -96,7 +96,7 @@ func openTable(ctx context.Context, db *sql.DB, name string, ignore ...string) (
 		return nil, err
 	}
 	if found.Layout != sqlstore.JSON {
-		c.IgnoreColumns = ignore
+		c.Ignore = ignore
 	}
 	if s, err = sqlstore.New(db, c); err != nil {
 		return nil, err

@@ -59,7 +59,7 @@ func TestResyncAfterASecondSnapshot(t *testing.T) {
 	s.expect(1, s.catchUp(), "second snapshot")
 	s.expect(1, s.on("resync", "-sweep"), "resync first")
 
-	resync := s.on("resync", "-brokers", s.brokers, "-quiet", "1ms")
+	resync := s.on("resync", "-brokers", s.brokers, "-still-for", "1ms")
 	s.expect(0, append(resync, "-dry-run"), "epoch 1 would begin at offset 5")
 	s.expect(0, resync, "epoch 1 begins at offset 5 of partition 0 of items")
 	s.expect(1, s.on("resync", "-sweep", "-dry-run"), "would sweep 3 rows", "no row of an initial snapshot")
@@ -119,7 +119,7 @@ func TestResyncCuresLostRecords(t *testing.T) {
 			lose(s, kadm.NewClient(cl))
 			s.expect(1, s.catchUp(), stop)
 
-			s.expect(0, s.on("resync", "-brokers", s.brokers, "-quiet", "1ms"))
+			s.expect(0, s.on("resync", "-brokers", s.brokers, "-still-for", "1ms"))
 			s.snapshot(1, 3)
 			s.change("items", 3, `"name":"c"`)
 			s.expect(0, s.catchUp())
@@ -136,7 +136,7 @@ func TestResyncRefusesAGrowingTopic(t *testing.T) {
 	var output transcript
 	status := make(chan int)
 	go func() {
-		status <- sink(t.Context(), s.on("resync", "-brokers", s.brokers, "-quiet", "1s"), &output, &output)
+		status <- sink(t.Context(), s.on("resync", "-brokers", s.brokers, "-still-for", "1s"), &output, &output)
 	}()
 	for {
 		select {
@@ -175,7 +175,7 @@ func TestVerifyAndRepair(t *testing.T) {
 			source := s.source("(1,'a'),(2,'b'),(4,'d')")
 			lines := []string{`{"id":1}` + "\tdifferent: name", `{"id":2}` + "\tmissing", `{"id":3}` + "\textra"}
 			s.prints(1, s.on("verify", "-source", source), lines...)
-			s.prints(0, s.on("repair", "-source", source, "-brokers", s.brokers, "-lag", "1ms"), lines[0]+"\trepaired", lines[1]+"\trepaired", lines[2]+"\trepaired")
+			s.prints(0, s.on("repair", "-source", source, "-brokers", s.brokers, "-delay", "1ms"), lines[0]+"\trepaired", lines[1]+"\trepaired", lines[2]+"\trepaired")
 			s.prints(0, s.on("verify", "-source", source))
 			s.expect(0, s.on("verify", "-source", source), `{"id":4}`+"\terased")
 

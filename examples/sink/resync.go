@@ -26,7 +26,7 @@ type resync struct {
 	opts                 maintain.ResyncOptions
 	at                   string
 	offsets              cli.List
-	quiet                time.Duration
+	stillFor             time.Duration
 	sweep, force, dryRun bool
 }
 
@@ -36,8 +36,8 @@ func resyncCommand(ctx context.Context, args []string, stdout, stderr io.Writer)
 	r.source.register(r.job)
 	r.StringVar(&r.at, "at", "end", "`where` the new epoch begins: at the topic's end (stop the connector first), its start, or a time such as 2024-02-29T10:00:00Z")
 	r.Var(&r.offsets, "offsets", "begin at these offsets instead, given as `PARTITION=OFFSET,...`")
-	r.DurationVar(&r.quiet, "quiet", 2*time.Second, "how long the topic's end must stand still, to show that the connector has stopped")
-	r.BoolVar(&r.opts.NewLog, "new-topic", false, "the topic was made anew, truncated or replaced, so the old offsets mean nothing")
+	r.DurationVar(&r.stillFor, "still-for", 2*time.Second, "how long the topic's end must stand still, to show that the connector has stopped")
+	r.BoolVar(&r.opts.NewTopic, "new-topic", false, "the topic was made anew, truncated or replaced, so the old offsets mean nothing")
 	r.BoolVar(&r.opts.NoSnapshot, "no-snapshot", false, "no change was lost and no snapshot follows, as after a clean failover")
 	r.TextVar(&r.opts.Order, "order", stream.Auto, "the `order` of the new epoch: auto, source or log")
 	r.BoolVar(&r.sweep, "sweep", false, "end the resync: delete the rows that the new snapshot did not hold")
@@ -62,7 +62,7 @@ func resyncCommand(ctx context.Context, args []string, stdout, stderr io.Writer)
 func (r *resync) checkFlags() (err error) {
 	r.Visit(func(f *flag.Flag) {
 		switch {
-		case r.sweep && slices.Contains([]string{"at", "offsets", "quiet", "new-topic", "no-snapshot", "order"}, f.Name):
+		case r.sweep && slices.Contains([]string{"at", "offsets", "still-for", "new-topic", "no-snapshot", "order"}, f.Name):
 			err = usageError(fmt.Sprintf("-%s is for starting an epoch, and does not go with -sweep", f.Name))
 		case !r.sweep && slices.Contains([]string{"force", "source", "source-table", "key"}, f.Name):
 			err = usageError(fmt.Sprintf("-%s needs -sweep", f.Name))
@@ -81,7 +81,7 @@ func (r *resync) begin(ctx context.Context, stdout io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if r.opts.Starts, err = r.starts(ctx); err != nil {
+	if r.opts.Offsets, err = r.starts(ctx); err != nil {
 		return err
 	}
 	if err := r.checkAgainstTopic(ctx, before); err != nil {
@@ -94,7 +94,7 @@ func (r *resync) begin(ctx context.Context, stdout io.Writer) error {
 		}
 		did = "begins"
 	}
-	for _, o := range r.opts.Starts {
+	for _, o := range r.opts.Offsets {
 		r.printf(stdout, "epoch %d %s at offset %d of partition %d of %s\n", epoch, did, o.Next, o.Partition, o.Topic)
 	}
 	if !r.dryRun && !r.opts.NoSnapshot {
@@ -131,7 +131,7 @@ func (r *resync) stillEnds(ctx context.Context) ([]maintain.Offset, error) {
 	select {
 	case <-ctx.Done():
 		return nil, ctx.Err()
-	case <-time.After(r.quiet):
+	case <-time.After(r.stillFor):
 	}
 	second, err := r.log.list(ctx, r.job, (*kadm.Client).ListEndOffsets)
 	if err == nil && !slices.Equal(first, second) {
@@ -171,13 +171,13 @@ func (r *resync) checkAgainstTopic(ctx context.Context, status maintain.Status) 
 		return err
 	}
 	for _, end := range ends {
-		if start, ok := offsetOf(r.opts.Starts, end); !ok || start > end.Next || len(r.opts.Starts) != len(ends) {
+		if start, ok := offsetOf(r.opts.Offsets, end); !ok || start > end.Next || len(r.opts.Offsets) != len(ends) {
 			return fmt.Errorf("topic %q has %s, and partition %d ends at offset %d; give each one offset within it", end.Topic, count(len(ends), "partition"), end.Partition, end.Next)
 		}
 	}
 	for _, p := range status.Positions {
 		if end, ok := offsetOf(ends, p.Offset); ok && end < p.Next {
-			r.opts.NewLog = true
+			r.opts.NewTopic = true
 		}
 	}
 	return nil

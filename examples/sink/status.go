@@ -123,7 +123,7 @@ func explainCommand(ctx context.Context, args []string, stdout, stderr io.Writer
 		if e.Offset >= 0 {
 			fmt.Fprintf(stdout, "its last message is at offset %d of partition %d\n", e.Offset, e.Partition)
 		}
-		printPositions(stdout, e.Table.Positions, nil)
+		printPositions(stdout, e.Status.Positions, nil)
 		if !*history {
 			return nil
 		}

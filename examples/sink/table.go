@@ -31,7 +31,7 @@ func (t *tableFlags) register(fs *flag.FlagSet) {
 	})
 	fs.Func("history", "`whether` to keep each event too: on, keys (without payloads) or off (default: as it was set up, or off)", func(name string) error {
 		var ok bool
-		t.config.History, ok = map[string]sqlstore.History{"on": sqlstore.FullHistory, "keys": sqlstore.HistoryWithoutData, "off": sqlstore.NoHistory}[name]
+		t.config.History, ok = map[string]sqlstore.History{"on": sqlstore.FullHistory, "keys": sqlstore.HistoryWithoutPayloads, "off": sqlstore.NoHistory}[name]
 		if !ok {
 			return errors.New("want on, keys or off")
 		}
@@ -58,7 +58,7 @@ func (t *tableFlags) setUp(ctx context.Context, db *sql.DB, name string, decodin
 	}
 	c.Layout = cmp.Or(c.Layout, found.Layout, sqlstore.Clean)
 	if c.Layout != sqlstore.JSON {
-		c.IgnoreColumns = decoding.Ignore
+		c.Ignore = decoding.Ignore
 	}
 	if s, err = sqlstore.New(db, c); err != nil {
 		return nil, err

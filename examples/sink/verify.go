@@ -81,15 +81,15 @@ func compare(ctx context.Context, command string, args []string, stdout, stderr 
 	)
 	source.register(j)
 	log.register(j)
-	lag := j.Duration("lag", 0, "the longest that a commit takes to reach Kafka (default: 3s with -brokers, else none)")
+	delay := j.Duration("delay", 0, "the longest that a commit takes to reach Kafka (default: 3s with -brokers, else none)")
 	if err := parseOnlyFlags(j.FlagSet, args); err != nil {
 		return err
 	}
-	if source.url == "" || *lag < 0 {
-		return usageError("give -source, and no negative -lag")
+	if source.url == "" || *delay < 0 {
+		return usageError("give -source, and no negative -delay")
 	}
 	if log.brokers != "" {
-		*lag = cmp.Or(*lag, 3*time.Second)
+		*delay = cmp.Or(*delay, 3*time.Second)
 	}
 	return j.run(ctx, func() error {
 		reader, closeSource, err := source.open(ctx, j)
@@ -97,7 +97,7 @@ func compare(ctx context.Context, command string, args []string, stdout, stderr 
 			return err
 		}
 		defer closeSource()
-		opts := maintain.VerifyOptions[string]{Source: reader, Ignore: j.ignore, Lag: *lag, Ends: log.ends(j)}
+		opts := maintain.VerifyOptions[string]{Source: reader, Ignore: j.ignore, Delay: *delay, Ends: log.ends(j)}
 		lacking, err := aimAtTable(ctx, j, reader, &opts)
 		if err != nil {
 			return err
@@ -131,7 +131,7 @@ func aimAtTable(ctx context.Context, j *job, source *maintain.SQLReader, opts *m
 		schema, name := cli.SplitTable(j.name)
 		opts.Target, err = maintain.NewSQLReader(ctx, j.db, schema, name, table.Key...)
 	case sqlstore.InRow:
-		has := slices.Concat(slices.Collect(maps.Keys(table.Types)), opts.Ignore)
+		has := slices.Concat(slices.Collect(maps.Keys(table.SQLTypes)), opts.Ignore)
 		lacking = slices.DeleteFunc(source.Columns(), func(column string) bool {
 			return slices.ContainsFunc(has, func(name string) bool { return strings.EqualFold(name, column) })
 		})

@@ -34,6 +34,6 @@ func OpenStore(ctx context.Context, db *sql.DB, name string, c sqlstore.Config[s
 // FitTo makes the decoders refuse values that the table could take wrongly.
 func (d *Decoding) FitTo(ctx context.Context, s *sqlstore.Store[string, cdc.Row]) error {
 	table, err := s.Describe(ctx)
-	d.SQLTypes = table.Types
+	d.SQLTypes = table.SQLTypes
 	return err
 }

@@ -31,7 +31,7 @@ type Options struct {
 	Null        Null
 	NullLiteral string
 
-	Compacted, NewEpoch, Sweep bool
+	Compacted, Resync, Sweep bool
 
 	// Progress may be nil.
 	Progress *cli.Progress
@@ -121,7 +121,7 @@ func (r *run) run(ctx context.Context, inputs []Input, out io.Writer) (err error
 	if err := r.mendKeyChanges(ctx, inputs); err != nil {
 		return err
 	}
-	if r.NewEpoch && !r.claimed {
+	if r.Resync && !r.claimed {
 		return errors.New("the input holds no change, so no epoch was started")
 	}
 	if r.Sweep {

@@ -61,7 +61,7 @@ func (r *run) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if r.NewEpoch {
+	if r.Resync {
 		r.epoch = uint32(max(len(saved.Epochs), 1)) // claim starts it
 		return nil
 	}
@@ -124,16 +124,16 @@ func (r *run) claim(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if !r.NewEpoch && !saved.fits(ours) {
+		if !r.Resync && !saved.fits(ours) {
 			return fmt.Errorf("the table %q of the database holds %v, but this input is %v; "+
-				"name the input with -table (or choose another -into) to keep them apart, or use -new-epoch if it is the same table under a new name",
+				"name the input with -table (or choose another -into) to keep them apart, or use -resync if it is the same table under a new name",
 				r.Target, saved.describe(), ours.describe())
 		}
 		return state.WriteMark(b.Marks, ownerMark, owner{ours.with(saved.source), cmp.Or(saved.Name, ours.Name), ours.Events, true})
 	})
-	if err == nil && r.NewEpoch {
+	if err == nil && r.Resync {
 		var epoch uint32
-		epoch, err = maintain.New(r.store).Resync(ctx, maintain.ResyncOptions{NewLog: true, Order: r.order})
+		epoch, err = maintain.New(r.store).Resync(ctx, maintain.ResyncOptions{NewTopic: true, Order: r.order})
 		if err == nil && epoch != r.epoch {
 			err = errors.New("another program started an epoch at the same time; run this one again, alone")
 		}

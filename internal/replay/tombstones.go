@@ -207,5 +207,5 @@ func (r *run) explain(it *item, cause error) error {
 	case it.Ambiguous && r.order == stream.Source:
 		return it.at.fail(fmt.Errorf("%w (%w)", errAmbiguous, cause))
 	}
-	return it.at.fail(fmt.Errorf("%w (with replay: -order sets the order, and on a -db, -new-epoch starts an epoch and -sweep sweeps)", cause))
+	return it.at.fail(fmt.Errorf("%w (with replay: -order sets the order, and on a -db, -resync starts an epoch and -sweep sweeps)", cause))
 }

@@ -31,13 +31,13 @@ func TestUnknownColumn(t *testing.T) {
 		s := w.table("id INT PRIMARY KEY", config{})
 		w.apply(s, upsert(1, `{"id":1}`))
 		batch := []event{upsert(2, `{"id":1,"phone":"secret"}`), upsert(2, `{"id":2}`)}
-		w.fails(w.try(s, batch...), sqlstore.ErrUnknownColumn, `"phone"`, "IgnoreColumns", "AddColumns")
+		w.fails(w.try(s, batch...), sqlstore.ErrUnknownColumn, `"phone"`, "Ignore", "AddColumns")
 		w.shows("id", "t", "1")
 		w.exec("ALTER TABLE t ADD COLUMN phone TEXT")
 		w.apply(s, batch...)
 		w.shows("id, phone", "t", "1 secret", "2 NULL")
 
-		ignoring := open(w, config{IgnoreColumns: []string{"body"}})
+		ignoring := open(w, config{Ignore: []string{"body"}})
 		w.apply(ignoring, upsert(3, `{"id":1,"phone":"3","body":"large"}`))
 		w.apply(ignoring, patch(4, `{"id":1,"phone":"4"}`, "body"))
 		w.shows("id, phone", "t", "1 4", "2 NULL")

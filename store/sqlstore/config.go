@@ -38,10 +38,10 @@ type Config[K comparable, V any] struct {
 
 	// Key names the key's columns. Nil means the primary key.
 	Key []string
-	// IgnoreColumns names columns that are neither written nor read: those of
+	// Ignore names columns that are neither written nor read: those of
 	// the source that you do not want, and those that only the table has.
 	// Where a record had such a column, Update loads it as null.
-	IgnoreColumns []string
+	Ignore []string
 	// AddColumns lets the store add a column that the table lacks, with a type
 	// guessed from its first value: boolean, a number, or else text.
 	AddColumns bool
@@ -70,7 +70,7 @@ type settings struct {
 func (c *Config[K, V]) settings() (settings, error) {
 	s := settings{
 		schema: c.Schema, table: c.Table, layout: c.Layout, history: c.History, maxParked: max(c.MaxParked, 0),
-		key: slices.Clone(c.Key), ignore: slices.Clone(c.IgnoreColumns),
+		key: slices.Clone(c.Key), ignore: slices.Clone(c.Ignore),
 		addColumns: c.AddColumns, keepDeleted: c.KeepDeleted, allowCascade: c.AllowCascade,
 	}
 	if c.MaxParked == 0 {
@@ -81,8 +81,8 @@ func (c *Config[K, V]) settings() (settings, error) {
 		return s, errors.New("no table is named; set Table")
 	case c.Layout > InRow:
 		return s, errors.New("unknown Layout; use JSON, Clean or InRow")
-	case c.History > HistoryWithoutData:
-		return s, errors.New("unknown History; use NoHistory, FullHistory or HistoryWithoutData")
+	case c.History > HistoryWithoutPayloads:
+		return s, errors.New("unknown History; use NoHistory, FullHistory or HistoryWithoutPayloads")
 	}
 	return s, s.suit(c.Layout)
 }
@@ -91,7 +91,7 @@ func (c *Config[K, V]) settings() (settings, error) {
 func (s *settings) suit(l Layout) error {
 	switch {
 	case l == JSON && (len(s.key) > 0 || len(s.ignore) > 0 || s.addColumns):
-		return errors.New("a JSON table takes any key and any column; Key, IgnoreColumns and AddColumns are for the layouts Clean and InRow")
+		return errors.New("a JSON table takes any key and any column; Key, Ignore and AddColumns are for the layouts Clean and InRow")
 	case l != 0 && l != InRow && s.keepDeleted:
 		return errors.New("only the layout InRow can keep deleted rows; leave KeepDeleted unset")
 	}
@@ -144,8 +144,8 @@ const (
 	NoHistory History = iota + 1
 	// FullHistory keeps each distinct event with its payload.
 	FullHistory
-	// HistoryWithoutData keeps keys, versions and ops.
-	HistoryWithoutData
+	// HistoryWithoutPayloads keeps keys, versions and ops.
+	HistoryWithoutPayloads
 )
 
 func (h History) kept() bool { return h > NoHistory }

@@ -54,7 +54,7 @@ type unknownColumns struct {
 }
 
 func (e *unknownColumns) Error() string {
-	return fmt.Sprintf("%v: the source has %q; add to the table what is missing, or ignore it (IgnoreColumns), or let the library add it (AddColumns)", ErrUnknownColumn, e.names)
+	return fmt.Sprintf("%v: the source has %q; add to the table what is missing, or ignore it (Ignore), or let the library add it (AddColumns)", ErrUnknownColumn, e.names)
 }
 
 func (e *unknownColumns) Unwrap() error { return ErrUnknownColumn }

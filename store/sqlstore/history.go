@@ -51,7 +51,7 @@ func (s *Store[K, V]) planHistory(ctx context.Context, t *txn, entries []store.E
 			rows[j][versionAt].Text = []byte(max(string(v), rows[j][versionAt].Str()))
 			continue
 		}
-		if t.meta.history == HistoryWithoutData {
+		if t.meta.history == HistoryWithoutPayloads {
 			entry.Data = nil
 		}
 		// Adding i keeps entries of one version in the order in which they came.

@@ -158,7 +158,7 @@ func (s *settings) checkInRow(t *sqldb.Table, fault func(string, ...any)) {
 				fault("layout in-row needs column %q to hold bytes or NULL; rename yours, or use layout clean", col.Name)
 			}
 		case col.NotNull && !s.keepDeleted && !col.Generated && !slices.Contains(t.Key, col) && !s.ignores(t, col):
-			fault("column %q is NOT NULL, so a deleted row cannot be cleared; make it nullable, or set KeepDeleted, or list it in IgnoreColumns if the source does not have it", col.Name)
+			fault("column %q is NOT NULL, so a deleted row cannot be cleared; make it nullable, or set KeepDeleted, or list it in Ignore if the source does not have it", col.Name)
 		}
 	}
 }

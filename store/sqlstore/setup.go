@@ -165,10 +165,10 @@ type Description struct {
 
 	Layout  Layout
 	History History
-	// Key names the key's columns, and Types gives the SQL type of every column
+	// Key names the key's columns, and SQLTypes gives the SQL type of every column
 	// by its name. Both are nil in layout JSON.
-	Key   []string
-	Types map[string]string
+	Key      []string
+	SQLTypes map[string]string
 }
 
 // Describe reads the table's definition. Given a layout, it also works before
@@ -187,9 +187,9 @@ func (s *Store[K, V]) Describe(ctx context.Context) (d Description, err error) {
 			return err
 		}
 		err = t.SetKey(s.key)
-		d.Key, d.Types = sqldb.Names(t.Key), map[string]string{}
+		d.Key, d.SQLTypes = sqldb.Names(t.Key), map[string]string{}
 		for _, col := range t.Columns {
-			d.Types[col.Name] = col.Type
+			d.SQLTypes[col.Name] = col.Type
 		}
 		return err
 	})

@@ -14,11 +14,11 @@ import (
 func TestNewRefusesBadSettings(t *testing.T) {
 	w := sqlite(t, 0)
 	for word, c := range map[string]config{
-		"Table":         {},
-		"Layout":        {Table: "t", Layout: 9},
-		"History":       {Table: "t", History: 9},
-		"KeepDeleted":   {Table: "t", Layout: sqlstore.Clean, KeepDeleted: true},
-		"IgnoreColumns": {Table: "t", Layout: sqlstore.JSON, IgnoreColumns: []string{"a"}},
+		"Table":       {},
+		"Layout":      {Table: "t", Layout: 9},
+		"History":     {Table: "t", History: 9},
+		"KeepDeleted": {Table: "t", Layout: sqlstore.Clean, KeepDeleted: true},
+		"Ignore":      {Table: "t", Layout: sqlstore.JSON, Ignore: []string{"a"}},
 	} {
 		_, err := sqlstore.New(w.db.DB, c)
 		w.fails(err, nil, word)
@@ -59,16 +59,16 @@ func TestSetup(t *testing.T) {
 		plain, err := sqlstore.New(w.db.DB, config{Table: "t"})
 		w.must(err)
 		w.apply(plain, upsert(1, `{"id":1}`))
-		w.fails(open(w, config{History: sqlstore.HistoryWithoutData}).Check(ctx), sqlstore.ErrNotSetUp, "History")
-		setUp(w, config{History: sqlstore.HistoryWithoutData})
+		w.fails(open(w, config{History: sqlstore.HistoryWithoutPayloads}).Check(ctx), sqlstore.ErrNotSetUp, "History")
+		setUp(w, config{History: sqlstore.HistoryWithoutPayloads})
 		w.apply(plain, upsert(2, `{"id":1}`))
 		if h := collect(w, plain.History(ctx, `{"id":1}`)); len(h) != 1 || h[0].Data != nil {
 			w.Fatalf("the history is %+v, want the second event without its data", h)
 		}
 		d, err := plain.Describe(ctx)
 		w.must(err)
-		w.equal("the description", []any{d.Layout, d.History, len(d.Key), d.Types["id"] != ""},
-			[]any{w.layout, sqlstore.HistoryWithoutData, min(1, int(w.layout-sqlstore.JSON)), w.layout != sqlstore.JSON})
+		w.equal("the description", []any{d.Layout, d.History, len(d.Key), d.SQLTypes["id"] != ""},
+			[]any{w.layout, sqlstore.HistoryWithoutPayloads, min(1, int(w.layout-sqlstore.JSON)), w.layout != sqlstore.JSON})
 		w.fails(open(w, config{Layout: w.layout%3 + 1}).Setup(ctx), nil, "set up with layout "+w.layout.String())
 
 		w.exec("UPDATE t_cdc_meta SET format = 2")
@@ -92,7 +92,7 @@ func TestOpeningChecks(t *testing.T) {
 			{"id INT PRIMARY KEY, n INT", config{Key: []string{"n"}}, "not unique"},
 			{"id INT, n INT, PRIMARY KEY (id, n)", config{Key: []string{"id"}}, "not unique"},
 			{"id INT PRIMARY KEY", config{Key: []string{"n"}}, `no column "n"`},
-			{"id INT PRIMARY KEY", config{IgnoreColumns: []string{"id"}}, "ignored"},
+			{"id INT PRIMARY KEY", config{Ignore: []string{"id"}}, "ignored"},
 			{"id INT PRIMARY KEY, p INT, FOREIGN KEY (p) REFERENCES parents (id) ON DELETE CASCADE", config{AllowCascade: true}, "cascade"},
 			{"id INT PRIMARY KEY, p INT, FOREIGN KEY (p) REFERENCES parents (id) ON DELETE SET NULL", config{}, "NO ACTION"},
 			{"id INT PRIMARY KEY, name TEXT NOT NULL", config{Layout: sqlstore.InRow}, `"name" is NOT NULL`},

@@ -131,7 +131,7 @@ func (t *txn) learnColumns(entries []*entry) error {
 	missing := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return t.place(name) != placeMissing })
 	for _, name := range missing {
 		if t.table.Column(name) != nil {
-			return fmt.Errorf("the source has a column %q, which layout in-row needs for itself; ignore it (IgnoreColumns), or use layout clean", name)
+			return fmt.Errorf("the source has a column %q, which layout in-row needs for itself; ignore it (Ignore), or use layout clean", name)
 		}
 	}
 	if len(missing) > 0 {
