@@ -18,8 +18,11 @@ const (
 	mysqlEngine  = `SELECT engine FROM information_schema.tables` + mysqlTable +
 		" AND engine NOT IN (SELECT engine FROM information_schema.engines WHERE transactions = 'YES')"
 	mysqlConstraints = "SELECT constraint_name FROM information_schema.table_constraints" + mysqlTable
-	mysqlForeignKeys = `SELECT constraint_name, table_name, delete_rule, update_rule, unique_constraint_name <> 'PRIMARY' FROM information_schema.referential_constraints
-WHERE constraint_schema = ` + mysqlSchema + " AND ? IN (table_name, referenced_table_name)"
+	// A child can be in another database than its parent.
+	mysqlForeignKeys = `SELECT constraint_name, IF(constraint_schema = here, table_name, CONCAT(constraint_schema, '.', table_name)),
+  delete_rule, update_rule, unique_constraint_name <> 'PRIMARY'
+FROM information_schema.referential_constraints, (SELECT ` + mysqlSchema + ` AS here, ? AS it) asked
+WHERE constraint_schema = here AND table_name = it OR unique_constraint_schema = here AND referenced_table_name = it`
 	// MariaDB's JSON is LONGTEXT with this check.
 	mariaDBJSON = "SELECT check_clause FROM information_schema.check_constraints WHERE constraint_schema = " + mysqlSchema + " AND table_name = ?"
 )

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/cdcapply/cdcapply/internal/dburl"
+	"github.com/cdcapply/cdcapply/internal/testdb"
 	"github.com/cdcapply/cdcapply/store/sqlstore"
 )
 
@@ -122,6 +123,32 @@ func TestOpeningChecks(t *testing.T) {
 		w.apply(s, upsert(1, `{"id":1,"n":2}`))
 		w.fails(open(w, config{Key: []string{"n"}}).Check(w.Context()), nil, "versions were saved under")
 	})
+}
+
+func TestCascadeFromAnotherMySQLDatabase(t *testing.T) {
+	w := &world{t, testdb.MySQL(t), sqlstore.Clean}
+	admin, _, err := dburl.Open(w.db.AdminURL)
+	w.must(err)
+	defer admin.Close()
+	other := w.db.Name + "_other"
+	for _, statement := range []string{
+		"CREATE DATABASE " + other,
+		"GRANT ALL ON " + other + ".* TO '" + w.db.Name + "'@'127.0.0.1'",
+	} {
+		_, err := admin.ExecContext(t.Context(), statement)
+		w.must(err)
+	}
+	child := func(name, parent string) string {
+		return "CREATE TABLE " + name + " (id INT PRIMARY KEY, p INT, FOREIGN KEY (p) REFERENCES " + parent + " (id) ON DELETE CASCADE)"
+	}
+	w.exec("CREATE TABLE t (id INT PRIMARY KEY)", child(other+".t", w.db.Name+".t"))
+	w.fails(open(w, config{}).Setup(t.Context()), nil, other+".t", "AllowCascade")
+	setUp(w, config{AllowCascade: true})
+	w.fails(open(w, config{Schema: other, AllowCascade: true}).Setup(t.Context()), nil, "from a parent")
+
+	// A parent in the other database is not its namesake in this one.
+	w.exec("CREATE TABLE u (id INT PRIMARY KEY)", "CREATE TABLE "+other+".u (id INT PRIMARY KEY)", child("of_u", other+".u"))
+	setUp(w, config{Table: "u"})
 }
 
 func TestSetupSavesOptionsForOtherPrograms(t *testing.T) {
