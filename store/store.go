@@ -27,6 +27,9 @@ type Store[K comparable, V any] interface {
 	// that it may call decide again, on a freshly loaded batch. If decide
 	// fails, nothing is saved and Update returns an error that wraps decide's.
 	//
+	// If the answer to a commit is lost, the commit may still have happened. So
+	// decide can meet its own changes, and any other error can follow a save.
+	//
 	// decide must not call the store, nor keep the batch or its slots.
 	Update(ctx context.Context, q Query[K], decide func(*Batch[K, V]) error) error
 

@@ -7,8 +7,10 @@ package sqldb
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"strings"
+	"time"
 )
 
 // A Dialect is one family of databases.
@@ -72,7 +74,7 @@ func Detect(ctx context.Context, q Querier) (Dialect, error) {
 	case strings.Contains(err.Error(), "no such function"):
 		return sqlite{}, nil
 	}
-	return nil, scrub(err, postgres{}, mysql{}, sqlite{})
+	return nil, Scrub(err, postgres{}, mysql{}, sqlite{})
 }
 
 // A Mode says what a transaction sees.
@@ -116,27 +118,40 @@ type Conn struct {
 func Run(ctx context.Context, db *sql.DB, d Dialect, mode Mode, f func(*Conn) error) error {
 	conn, err := db.Conn(ctx)
 	if err != nil {
-		return scrub(err, d)
+		return Scrub(err, d)
 	}
 	defer conn.Close()
-	// Were ctx to end the transaction, the session's settings could not be undone.
-	tx, err := conn.BeginTx(context.WithoutCancel(ctx), d.txOptions(mode))
-	if err != nil {
-		return scrub(err, d)
+	late, release := lingering(ctx)
+	defer release()
+	defer func() {
+		if late.Err() != nil { // the session may still have the library's settings
+			_ = conn.Raw(func(any) error { return driver.ErrBadConn })
+		}
+	}()
+	c := &Conn{Dialect: d, mode: mode}
+	if c.Tx, err = conn.BeginTx(late, d.txOptions(mode)); err != nil {
+		return c.scrub(ctx, err)
 	}
-	defer tx.Rollback()
-	c := &Conn{Dialect: d, Tx: tx, mode: mode}
+	defer c.Tx.Rollback()
 	if err := c.session(ctx, f); err != nil {
 		return err
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return scrub(tx.Commit(), d)
+	return c.scrub(ctx, c.Tx.Commit())
 }
 
-// Join calls f in the caller's transaction, in mode Latest. If f fails, the
-// transaction is as it was before.
+// lingering returns a context that ends two seconds after ctx. That is time
+// enough to tidy up, and bounds the wait for a server that does not answer.
+func lingering(ctx context.Context) (late context.Context, release func()) {
+	late, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(2*time.Second, cancel) })
+	return late, func() { stop(); cancel() }
+}
+
+// Join calls f in the caller's transaction, in mode Latest. If f fails, what it
+// wrote is undone, unless the database has ended the whole transaction.
 func Join(ctx context.Context, tx *sql.Tx, d Dialect, f func(*Conn) error) error {
 	c := &Conn{Dialect: d, Tx: tx, mode: Latest, joined: true}
 	return c.savepoint(ctx, "cdc_join", func() error { return c.session(ctx, f) })
@@ -148,7 +163,9 @@ func (c *Conn) session(ctx context.Context, f func(*Conn) error) (err error) {
 			stmt.Close()
 		}
 		if c.undo != nil && (c.joined || !c.undoneAtEnd) {
-			if failure := c.undo(context.WithoutCancel(ctx)); err == nil {
+			late, release := lingering(ctx)
+			defer release()
+			if failure := c.undo(late); err == nil {
 				err = failure
 			}
 		}
@@ -189,8 +206,9 @@ func (c *Conn) savepoint(ctx context.Context, name string, f func() error) error
 	if err := c.Exec(ctx, "SAVEPOINT "+name); err != nil {
 		return err
 	}
-	ctx = context.WithoutCancel(ctx)
 	err := f()
+	ctx, release := lingering(ctx)
+	defer release()
 	if err != nil {
 		if failure := c.Exec(ctx, "ROLLBACK TO SAVEPOINT "+name); failure != nil {
 			if ClassOf(err) == Refused { // but the transaction is gone, so it cannot go on
@@ -292,5 +310,5 @@ func (c *Conn) scrub(ctx context.Context, err error) error {
 	if err != nil && ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return scrub(err, c.Dialect)
+	return Scrub(err, c.Dialect)
 }

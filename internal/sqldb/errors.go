@@ -111,8 +111,8 @@ func (t *Table) blame(err error) error {
 	return err
 }
 
-// scrub turns a driver's error into an *Error.
-func scrub(err error, dialects ...Dialect) error {
+// Scrub turns a driver's error into an *Error. A Conn does that by itself.
+func Scrub(err error, dialects ...Dialect) error {
 	if err == nil || errors.Is(err, context.Canceled) {
 		return err
 	}
@@ -126,9 +126,6 @@ func scrub(err error, dialects ...Dialect) error {
 	}
 	return verbatim(Permanent, err)
 }
-
-// Scrub is for errors of statements that did not go through a Conn.
-func Scrub(err error, d Dialect) error { return scrub(err, d) }
 
 func connectionLost(err error) bool {
 	if _, ok := errors.AsType[net.Error](err); ok {

@@ -10,8 +10,8 @@ import (
 
 func TestClassOfServerErrors(t *testing.T) {
 	const message = "secret"
-	pg := func(code string) error { return scrub(&pgconn.PgError{Code: code, Message: message}, postgres{}) }
-	my := func(n uint16) error { return scrub(&mysqldriver.MySQLError{Number: n, Message: message}, mysql{}) }
+	pg := func(code string) error { return Scrub(&pgconn.PgError{Code: code, Message: message}, postgres{}) }
+	my := func(n uint16) error { return Scrub(&mysqldriver.MySQLError{Number: n, Message: message}, mysql{}) }
 	for name, c := range map[string]struct {
 		err  error
 		want Class

@@ -49,6 +49,7 @@ func (mysql) enter(ctx context.Context, c *Conn) error {
 }
 
 // Mode Latest needs no other level, because locking reads see what is committed.
+// Under MariaDB's innodb_snapshot_isolation they fail instead, with a Conflict.
 func (mysql) txOptions(Mode) *sql.TxOptions {
 	return &sql.TxOptions{Isolation: sql.LevelRepeatableRead}
 }
@@ -85,10 +86,14 @@ func (mysql) classify(err error) (*Error, bool) {
 		return refusal(byTrigger, code, ""), true
 	case 1020, 1205, 1213, 1412, 1615:
 		return verbatim(Conflict, err), true
-	case 1040, 1053, 1152, 1158, 1159, 1160, 1161, 1180, 1203, 1226, 1290, 1317, 1836, 1927, 3169, 4031:
+	case 1040, 1053, 1152, 1158, 1159, 1160, 1161, 1180, 1203, 1226, 1290, 1317, 1461, 1836, 1927, 3169, 4031:
 		return verbatim(Unavailable, err), true
 	case 1021, 1044, 1045, 1046, 1049, 1050, 1054, 1059, 1060, 1071, 1103, 1114, 1130, 1142, 1143, 1146, 1153, 1166, 1305, 1792:
 		return verbatim(Permanent, err), true
+	case 1105: // stands for many causes, of which this one quotes no value
+		if strings.Contains(err.Error(), "max_allowed_packet") {
+			return verbatim(Permanent, err), true
+		}
 	}
 	return withheld(code), true
 }

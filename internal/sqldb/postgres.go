@@ -26,7 +26,8 @@ func (postgres) TableOptions() string { return "" }
 // The planner's settings keep a table that was analysed while tiny from being
 // scanned. They make any scan that remains look costly enough to compile.
 var postgresSettings = [][2]string{
-	{"TimeZone", "UTC"}, {"DateStyle", "ISO, YMD"}, {"IntervalStyle", "iso_8601"}, {"bytea_output", "hex"}, {"extra_float_digits", "3"},
+	{"client_encoding", "UTF8"}, {"TimeZone", "UTC"}, {"DateStyle", "ISO, YMD"}, {"IntervalStyle", "iso_8601"},
+	{"bytea_output", "hex"}, {"extra_float_digits", "3"},
 	{"enable_seqscan", "off"}, {"enable_bitmapscan", "off"}, {"jit", "off"},
 }
 

@@ -286,6 +286,9 @@ func (t *Table) Create(d Dialect, constraints ...string) string {
 	return "CREATE TABLE IF NOT EXISTS " + t.SQL + " (\n  " + strings.Join(lines, ",\n  ") + "\n)" + d.TableOptions()
 }
 
+// MaxIdentifier is the size of the longest name that every database keeps whole.
+const MaxIdentifier = 63
+
 // AddColumn returns the statement that adds a column to t.
 func (t *Table) AddColumn(d Dialect, name, definition string) string {
 	return "ALTER TABLE " + t.SQL + " ADD COLUMN " + d.Quote(name) + " " + definition

@@ -28,18 +28,18 @@ type Config[K comparable, V any] struct {
 	// rows, with one record for each: Live if it was written, and in any other
 	// state if it was removed. A parked row is reported once the table takes it.
 	// If Outbox fails, nothing is saved. A transaction may be run again, so it
-	// must have no effect outside tx, which it must not end.
+	// must have no effect outside tx, which it must not end. On PostgreSQL, a
+	// wait of two seconds for a lock is one reason to run it again.
 	Outbox func(ctx context.Context, tx *sql.Tx, changes []store.Record[K, V]) error
 	// MaxParked is how many keys may be parked before Update fails with
 	// [ErrTooManyParked]. Zero means 10,000, and a negative number means none.
 	MaxParked int
 
-	// The rest is for the layouts Clean and InRow.
-
-	// Key names the key's columns. Nil means the primary key.
+	// Key names the key's columns. Nil means the primary key. It and the fields
+	// below are for the layouts Clean and InRow.
 	Key []string
-	// Ignore names columns that are neither written nor read: those of
-	// the source that you do not want, and those that only the table has.
+	// Ignore names columns that are neither written nor read: those of the
+	// source that you do not want, and those that only the table has.
 	// Where a record had such a column, Update loads it as null.
 	Ignore []string
 	// AddColumns lets the store add a column that the table lacks, with a type
@@ -147,5 +147,28 @@ const (
 	// HistoryWithoutPayloads keeps keys, versions and ops.
 	HistoryWithoutPayloads
 )
+
+var historyNames = []string{"", "off", "on", "keys"}
+
+// String returns "off", "on" or "keys", and "" for zero.
+func (h History) String() string {
+	if h > HistoryWithoutPayloads {
+		return fmt.Sprintf("history(%d)", uint8(h))
+	}
+	return historyNames[h]
+}
+
+// MarshalText returns what String does.
+func (h History) MarshalText() ([]byte, error) { return []byte(h.String()), nil }
+
+// UnmarshalText reads what String returns.
+func (h *History) UnmarshalText(text []byte) error {
+	i := slices.Index(historyNames, string(text))
+	if i < 0 {
+		return fmt.Errorf("unknown history %q; use on, keys or off", text)
+	}
+	*h = History(i)
+	return nil
+}
 
 func (h History) kept() bool { return h > NoHistory }

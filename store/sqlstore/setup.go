@@ -91,7 +91,7 @@ func (s *settings) ddl(ctx context.Context, c *sqldb.Conn) (statements []string,
 		return statements, nil
 	}
 	save := func(column string, value int) {
-		statements = append(statements, fmt.Sprintf("UPDATE %s SET %s = %d, turn = turn + 1", t.meta.SQL, d.Quote(column), value))
+		statements = append(statements, fmt.Sprintf("UPDATE %s SET %s = %d, turn = turn + 1 WHERE id = 1", t.meta.SQL, d.Quote(column), value))
 	}
 	switch {
 	case history.kept() && !m.history.kept():
@@ -145,6 +145,9 @@ func (s *settings) tableDDL(ctx context.Context, c *sqldb.Conn, l Layout, ledger
 func (e *engine) alter(ctx context.Context, sc *schema, missing *unknownColumns) error {
 	var statements []string
 	for _, name := range missing.names {
+		if len(name) > sqldb.MaxIdentifier {
+			return fmt.Errorf("the name %q is over %d bytes, where a database may cut it; add the column by hand, or ignore it", name, sqldb.MaxIdentifier)
+		}
 		statements = append(statements, sc.table.AddColumn(sc.dialect, name, sc.dialect.TypeFor(missing.samples[name])))
 	}
 	return e.execute(ctx, statements)

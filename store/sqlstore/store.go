@@ -44,11 +44,12 @@ func New[K comparable, V any](db *sql.DB, c Config[K, V]) (*Store[K, V], error) 
 
 // WithTx returns the same store inside tx, which it never commits or rolls
 // back. Several stores can join one transaction. The result is for one
-// goroutine at a time, and on PostgreSQL tx must be READ COMMITTED.
+// goroutine at a time. Begin tx as READ COMMITTED on PostgreSQL and MariaDB,
+// and as IMMEDIATE on SQLite.
 //
 // From its first Update until tx ends, it has the table to itself. A call that
-// fails leaves tx as it was, and is not retried: after [ErrTransient], roll tx
-// back and begin again.
+// fails is not retried, and the database may have ended tx: roll it back. After
+// [ErrTransient] a new transaction can succeed.
 func (s *Store[K, V]) WithTx(tx *sql.Tx) *Store[K, V] {
 	joined := *s
 	joined.engine = &engine{settings: s.settings, db: s.db, tx: tx, cache: s.cache}

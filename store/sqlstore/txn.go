@@ -52,7 +52,7 @@ func (t *txn) begin(ctx context.Context) (err error) {
 		if err := t.LockTable(ctx, t.tables.meta); err != nil {
 			return err
 		}
-		if err := t.Exec(ctx, "UPDATE "+t.tables.meta.SQL+" SET turn = turn + 1"); err != nil {
+		if err := t.Exec(ctx, "UPDATE "+t.tables.meta.SQL+" SET turn = turn + 1 WHERE id = 1"); err != nil {
 			return err
 		}
 	}
