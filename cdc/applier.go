@@ -71,7 +71,8 @@ func (a *Applier[K, V]) Counts() Counts { return a.counts.Map() }
 
 // Update is Apply for a caller who must look at records, or save marks of its
 // own, in the same transaction. It runs [store.Store.Update], so decide may be
-// called again and must have no other effect.
+// called again and must have no other effect. It adds nothing to Counts, and
+// leaves it to the caller that a truncate's version compares with every key's.
 func (a *Applier[K, V]) Update(ctx context.Context, q store.Query[K], decide func(*Tx[K, V]) error) error {
 	q.Marks = append(slices.Clip(q.Marks), state.FloorsMark)
 	var tx Tx[K, V]

@@ -3,6 +3,8 @@ package cdc
 import (
 	"context"
 	"time"
+
+	"github.com/cdcapply/cdcapply/internal/rowkey"
 )
 
 // A Message is one record of a log, from Kafka or any other transport.
@@ -30,22 +32,29 @@ type Message struct {
 
 // A Header is a header of a [Message].
 type Header struct {
+	_ struct{}
+
 	Key   string
 	Value []byte
 }
 
 // A Decoder turns messages into events. It is safe for concurrent use.
 //
-// Keys are strings in one canonical form, so that equal column values give
-// equal keys: a JSON object with sorted members and no spacing, such as
-// {"id":7}, or plain text for a key that is not an object.
+// Its keys are spelt as [CanonicalKey] spells them.
 type Decoder[V any] interface {
 	// Decode appends the changes that m holds to dst: none for a message that
 	// is not a row. They share no memory with m. If m is malformed the error
 	// wraps [ErrInvalidEvent], and holds no row values. Any other error is
-	// taken to be no fault of the message.
+	// taken to be no fault of the message. An error with a method Key() string
+	// gives its [DeadLetter] that key.
 	Decode(ctx context.Context, dst []Change[V], m Message) ([]Change[V], error)
 }
+
+// CanonicalKey returns a message's key in the one form that gives equal column
+// values equal keys: a JSON object with sorted members and no spacing, such as
+// {"id":7}, or plain text for a key that is not an object. Pass through it a
+// key that a person typed, before you look it up or erase it.
+func CanonicalKey(key []byte) (string, error) { return rowkey.Canonical(key) }
 
 // A Change is a decoded event, with what the checks of a stream need to know.
 type Change[V any] struct {
@@ -55,7 +64,8 @@ type Change[V any] struct {
 	// offset as its tie. It is zero if the message has no full position.
 	Event[string, V]
 
-	// Table names the source table, if the message does.
+	// Table names the source table, if the message does. Without it, a stream
+	// cannot notice a change of the key's columns, or a second table's truncate.
 	Table string
 	// Time is when the source made the change, if known. It orders nothing, but
 	// tells a repeat from a source whose positions have started again.

@@ -51,7 +51,8 @@ type Query[K comparable] struct {
 	// SkipValue is nil or as long as Keys. If it is true wherever a key
 	// stands, the store need not load that key's Value; see [Slot.Skipped].
 	SkipValue []bool
-	// Marks are names of at most 320 bytes.
+	// Marks are names of at most 320 bytes. Those that start with "user/" are
+	// yours; the library may use any other.
 	Marks []string
 }
 

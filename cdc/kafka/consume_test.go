@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -56,7 +57,6 @@ func TestNewRefusesBadSettings(t *testing.T) {
 		"Topics":    func(c *kafka.Config) { c.Topics = nil },
 		"a stream":  func(c *kafka.Config) { c.Topics["x"] = nil },
 		"BatchSize": func(c *kafka.Config) { c.BatchSize = -1 },
-		"Parkers":   func(c *kafka.Config) { c.Parkers = map[string]store.Parker[string]{"t": nil} },
 	} {
 		c := kafka.Config{Brokers: []string{"127.0.0.1:1"}, Group: group, Topics: map[string]*stream.Stream{topic: s}}
 		change(&c)
@@ -273,16 +273,26 @@ func (o *orphan) Parked(context.Context) iter.Seq2[store.Parked[string], error] 
 	}
 }
 
+type parking struct {
+	store.Store[string, row]
+	*orphan
+}
+
 func TestParkedRowsAreRetried(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 1, nil)
 	child := &orphan{hasParent: func() bool { return len(r.rows()) > 0 }}
 	grandchild := &orphan{hasParent: child.freed.Load}
-	parkers := func(c *kafka.Config) { c.Parkers = map[string]store.Parker[string]{"a": grandchild, "b": child} }
+	streams := map[string]*stream.Stream{}
+	for name, rows := range map[string]*orphan{"a": grandchild, "b": child} {
+		must(t, r.cluster.CreateTopic(name, 1, nil))
+		streams[name] = r.newStream(parking{memory.New[string, row](), rows}, nil)
+	}
+	parkers := func(c *kafka.Config) { maps.Copy(c.Topics, streams) }
 	atExitOnly := func(c *kafka.Config) { c.CheckInterval = time.Hour }
 
 	err := r.tryCatchUp(parkers)
-	wantError(t, err, kafka.ErrParked, "1 in a", "1 in b", "foreign key")
+	wantError(t, err, kafka.ErrParked, `1 from topic "a"`, `1 from topic "b"`, "foreign key")
 	if strings.Contains(err.Error(), "secret") {
 		t.Errorf("%q holds a key", err)
 	}

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -25,13 +26,14 @@ const (
 // DeadLetters keeps the dead letters of one table in a topic, which several
 // tables can share. It is safe for concurrent use.
 //
-// Give the topic cleanup.policy=compact. Then a letter stays until it is
+// The topic must have cleanup.policy=compact. Then a letter stays until it is
 // removed, and its bytes leave the brokers after that; retention would drop
 // letters that were never applied.
 type DeadLetters struct {
-	client *kgo.Client
-	topic  string
-	table  string
+	client  *kgo.Client
+	topic   string
+	table   string
+	checked atomic.Bool
 }
 
 // NewDeadLetters returns the letters of a table in an existing topic. The client
@@ -45,6 +47,20 @@ func NewDeadLetters(client *kgo.Client, topic, table string) (*DeadLetters, erro
 		return nil, errors.New("a dead letter is not safe until all replicas have it; leave the client's RequiredAcks at its default")
 	}
 	return &DeadLetters{client: client, topic: topic, table: table}, nil
+}
+
+// Check asks the brokers whether the topic can keep letters. If it cannot, the
+// error wraps [ErrUnfitTopic]. The first Put checks too.
+func (d *DeadLetters) Check(ctx context.Context) error {
+	s, err := takeSurvey(ctx, d.client, d.topic)
+	switch {
+	case errors.Is(err, errNoTopic):
+		return fmt.Errorf("%w: topic %q does not exist; create it with cleanup.policy=compact", ErrUnfitTopic, d.topic)
+	case err == nil && s[partitionID{d.topic, 0}].expires:
+		return fmt.Errorf("%w: retention would drop them from topic %q; give it cleanup.policy=compact", ErrUnfitTopic, d.topic)
+	}
+	d.checked.Store(err == nil)
+	return err
 }
 
 // An envelope is a letter but for its value, which is the record's value so that
@@ -77,13 +93,18 @@ func (d *DeadLetters) id(m cdc.Message) []byte {
 
 // Put returns once the brokers have the letter. Putting it again replaces it.
 func (d *DeadLetters) Put(ctx context.Context, letter cdc.DeadLetter) error {
+	if !d.checked.Load() {
+		if err := d.Check(ctx); err != nil {
+			return err
+		}
+	}
 	m := letter.Message
 	e := envelope{
 		Format: letterFormat, Table: d.table, Topic: m.Topic, Partition: m.Partition, Offset: m.Offset,
 		Key: m.Key, NoValue: m.Value == nil, Compacted: m.Compacted, RowKey: letter.Key, Reason: letter.Reason,
 	}
 	for _, h := range m.Headers {
-		e.Headers = append(e.Headers, header(h))
+		e.Headers = append(e.Headers, header{h.Key, h.Value})
 	}
 	text, err := json.Marshal(e)
 	if err != nil {
@@ -215,7 +236,7 @@ func openLetter(r *kgo.Record) (letter cdc.DeadLetter, table string, err error) 
 		m.Value = nil
 	}
 	for _, h := range e.Headers {
-		m.Headers = append(m.Headers, cdc.Header(h))
+		m.Headers = append(m.Headers, cdc.Header{Key: h.Key, Value: h.Value})
 	}
 	return cdc.DeadLetter{Message: m, Key: e.RowKey, Reason: e.Reason}, e.Table, nil
 }

@@ -39,7 +39,7 @@ func TestDeadLetterIsSafeBeforeThePositionMoves(t *testing.T) {
 	wantError(t, r.tryCatchUp(), nil, `"dead" does not exist`)
 	r.wantOffsets("positions", r.positions(), 1)
 
-	must(t, r.cluster.CreateTopic("dead", 1, nil))
+	must(t, r.cluster.CreateTopic("dead", 1, map[string]string{"cleanup.policy": "compact"}))
 	r.catchUp()
 	r.wantRows("a=1", "c=1")
 	r.wantLetters(letters, cdc.DeadLetter{
@@ -80,4 +80,16 @@ func TestDeadLettersNeedAllReplicas(t *testing.T) {
 	r := newRig(t, 1, nil)
 	_, err := kafka.NewDeadLetters(r.newClient(kgo.DisableIdempotentWrite(), kgo.RequiredAcks(kgo.NoAck())), "dead", "t")
 	wantError(t, err, nil, "RequiredAcks")
+}
+
+func TestDeadLettersRefuseATopicWithRetention(t *testing.T) {
+	t.Parallel()
+	for _, policy := range []string{"delete", "compact,delete"} {
+		r := newRig(t, 1, nil)
+		must(t, r.cluster.CreateTopic("dead", 1, map[string]string{"cleanup.policy": policy}))
+		r.stream = r.newStream(r.table, r.deadLetters("t"))
+		r.produce(0, "a=1", "b=bad")
+		wantError(t, r.tryCatchUp(), kafka.ErrUnfitTopic, "cleanup.policy=compact")
+		r.wantOffsets("positions", r.positions(), 1)
+	}
 }

@@ -14,6 +14,8 @@ var (
 	// ErrMissingStart is the loss that [Config.AcceptMissingStart] accepts. An
 	// error that wraps it wraps [ErrDataLoss] too.
 	ErrMissingStart = errors.New("the start of the topic is gone")
+	// ErrUnfitTopic is the cause when a topic cannot keep dead letters.
+	ErrUnfitTopic = errors.New("unfit for dead letters")
 	// ErrParked is the cause when [Consumer.CatchUp] leaves rows parked.
 	ErrParked = errors.New("rows are parked")
 )

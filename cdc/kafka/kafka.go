@@ -25,7 +25,6 @@ import (
 
 	"github.com/cdcapply/cdcapply/cdc"
 	"github.com/cdcapply/cdcapply/cdc/stream"
-	"github.com/cdcapply/cdcapply/store"
 )
 
 // Config holds the settings of a [Consumer]. Brokers, Group and Topics are
@@ -36,7 +35,9 @@ type Config struct {
 	// Brokers are HOST:PORT addresses to start from.
 	Brokers []string
 	Group   string
-	// Topics says which stream takes each topic. The topics must exist.
+	// Topics says which stream takes each topic. The topics must exist. Rows that
+	// a stream's store has parked are retried now and then, since a parent can
+	// arrive in another table or through another member.
 	Topics map[string]*stream.Stream
 	// Options are for TLS, SASL, timeouts and the like. Those that say what is
 	// read, from where, at which isolation, how much at once and when it is
@@ -53,11 +54,6 @@ type Config struct {
 	// records are gone. The table then lacks the rows that only they held. It
 	// never excuses a loss after that first read.
 	AcceptMissingStart bool
-
-	// Parkers are the stores that can park rows, by a name for messages. Their
-	// rows are retried now and then, since a parent can arrive in another table
-	// or through another member.
-	Parkers map[string]store.Parker[string]
 
 	// BatchSize and BatchBytes limit one transaction; zero means 5,000 messages
 	// and 12 MiB. The consumer never waits to fill a batch. It holds about five
@@ -86,8 +82,9 @@ type Hooks struct {
 	Applied func(messages []cdc.Message, results []stream.Result, took time.Duration)
 	// Lag is called at each check, with all partitions that this member holds.
 	Lag func([]Lag)
-	// Parked is called after each retry of one of [Config.Parkers].
-	Parked func(name string, rows int)
+	// Parked is called after each retry of a stream's parked rows, with how many
+	// are left. Of the stream's topics it names the first by name.
+	Parked func(topic string, rows int)
 	// Retrying is called with each error that the consumer is going to retry.
 	Retrying func(error)
 }
@@ -126,13 +123,8 @@ func New(c Config) (*Consumer, error) {
 			return nil, fmt.Errorf("topic %q in Topics needs a name and a stream", topic)
 		}
 	}
-	for name, p := range c.Parkers {
-		if p == nil {
-			return nil, fmt.Errorf("%q in Parkers is nil", name)
-		}
-	}
 	c.Brokers, c.Options = slices.Clone(c.Brokers), slices.Clone(c.Options)
-	c.Topics, c.Parkers = maps.Clone(c.Topics), maps.Clone(c.Parkers)
+	c.Topics = maps.Clone(c.Topics)
 	c.BatchSize = cmp.Or(c.BatchSize, 5000)
 	c.BatchBytes = cmp.Or(c.BatchBytes, 12<<20)
 	c.CheckInterval = cmp.Or(c.CheckInterval, 2*time.Second)

@@ -17,9 +17,6 @@ import (
 // safe: the next owner repeats some messages.
 const handOverWait = 5 * time.Second
 
-// errCaughtUp ends the goroutines of a member that has reached its targets.
-var errCaughtUp = errors.New("caught up")
-
 // A member is one run of a consumer. Its goroutines are:
 //
 //	poll ──▶ pump (checks, queues, decodes) ──▶ write

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 )
 
@@ -132,65 +130,4 @@ func (m *member) passUnseen(ctx context.Context, id partitionID, from, to int64)
 		m.pump.enqueue(part.moveTo(to, noEpoch))
 		return nil
 	})
-}
-
-// checkOthers finds a member that writes to other tables, which leaves each
-// table with only some partitions. A member commits what it has saved, so a new
-// commit is never ahead of a store that it shares. An old one can be, after a
-// resync or a restore. It is given, and returns, the commits that it last saw.
-func (m *member) checkOthers(ctx context.Context, before map[partitionID]savedPosition) (map[partitionID]savedPosition, error) {
-	committed, err := m.groupPositions(ctx)
-	if err != nil || before == nil || maps.Equal(before, committed) {
-		return committed, err
-	}
-	stored, err := m.storedPositions(ctx)
-	if err != nil {
-		return nil, err
-	}
-	for id, c := range committed {
-		if m.Topics[id.topic] != nil && c.checkpoint != "" && c != before[id] && c.next > stored[id].next {
-			return nil, fmt.Errorf("%v: a member of group %q has applied it up to offset %d, but this table has it only up to %d; "+
-				"give each target database a group of its own, and start again", id, m.Group, c.next, stored[id].next)
-		}
-	}
-	return committed, nil
-}
-
-// awaitTargets ends the run once the saved positions, whoever saved them, have
-// reached the stable offsets of the survey.
-func (m *member) awaitTargets(ctx context.Context, targets survey) error {
-	targets = maps.Clone(targets)
-	for len(targets) > 0 {
-		if err := sleep(ctx, 50*time.Millisecond); err != nil {
-			return err
-		}
-		// While this member is behind, there is no need to ask the store.
-		if !m.progress.settled() || slices.ContainsFunc(m.progress.lags(targets), func(l Lag) bool { return l.Offsets > 0 }) {
-			continue
-		}
-		if m.ResumeFromGroup {
-			m.commit(ctx)
-		}
-		saved, err := m.savedPositions(ctx)
-		if err != nil {
-			return err
-		}
-		maps.DeleteFunc(targets, func(id partitionID, log logState) bool { return saved[id].next >= log.stable })
-	}
-	return errCaughtUp
-}
-
-func (m *member) commitLoop(ctx context.Context) error {
-	for sleep(ctx, min(m.CheckInterval, time.Second)) == nil {
-		m.commit(ctx)
-	}
-	return nil
-}
-
-// commit only logs a failure. The rows are safe, and the next commit makes up
-// for it.
-func (m *member) commit(ctx context.Context) {
-	if err := m.progress.commit(ctx, m.client); err != nil && ctx.Err() == nil {
-		m.Logger.Warn("could not commit offsets to the group", "error", err)
-	}
 }

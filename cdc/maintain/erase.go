@@ -20,7 +20,8 @@ type Eraser[K comparable] interface {
 // Erase removes the payload of key from the row, the history, parked state and
 // key changes under way, and then from others. The key stays, in a marker that
 // drops every event until [Table.Lift], and that outlives prunes, resyncs and
-// restores. The key need not have been seen.
+// restores. The key need not have been seen, so a wrong spelling is no error:
+// give a stream's key as [cdc.CanonicalKey] spells it, with all its columns.
 //
 // Data that the source has since moved to another key belongs to that key. The
 // log, the database's own logs and backups are out of reach.

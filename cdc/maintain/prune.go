@@ -14,7 +14,7 @@ import (
 // PruneOptions say which markers [Table.Prune] may forget. Set Window or
 // Horizon; there is no default, because pruning cannot be undone.
 type PruneOptions struct {
-	_ struct{}
+	_ [0]func() // not comparable, so that it can gain a field of any type
 
 	// Window is how far back a replay or a restore may reach. It counts back
 	// from the source time that every partition has reached, so a stream that

@@ -14,7 +14,7 @@ import (
 
 // RestoreOptions adjust [Table.Restore].
 type RestoreOptions struct {
-	_ struct{}
+	_ [0]func() // not comparable, so that it can gain a field of any type
 
 	// Overwrite lets the restore empty a table that is in use.
 	Overwrite bool

@@ -42,6 +42,9 @@ func (w *writer[V]) check(at place, s *store.Slot[string, V], c *cdc.Change[V], 
 		return unsafe(fmt.Sprintf("the change leaves out columns %q, and compaction removed records that were never read and may have set them", c.Unavailable),
 			"have the source send whole rows (REPLICA IDENTITY FULL), then "+cureResnapshot)
 	}
+	if err := w.checkTables(at, c, v); err != nil {
+		return err
+	}
 	if c.Snapshot && at.epoch.Snapshot.IsZero() {
 		at.epoch.Snapshot = c.Version.WithTie(0)
 	}
@@ -61,6 +64,23 @@ func (w *writer[V]) check(at place, s *store.Slot[string, V], c *cdc.Change[V], 
 		return err
 	}
 	return w.checkRestart(at, s.Version, v, milliseconds(c), seen)
+}
+
+// checkTables keeps the truncate of one source table from deleting the rows of
+// another, as where shards or partitions feed one table. The other's changes
+// can be read before the truncate or after it.
+func (w *writer[V]) checkTables(at place, c *cdc.Change[V], v version.Version) error {
+	e := at.epoch
+	if e.Table == "" {
+		e.Table = c.Table
+	}
+	other := c.Table != "" && c.Table != e.Table
+	e.SeveralTables = e.SeveralTables || other
+	truncated := w.floors.Truncated
+	if c.Op == cdc.Truncate && e.SeveralTables && truncated.Less(v) || other && truncated.Epoch() == v.Epoch() && v.Less(truncated) {
+		return unsafe("several source tables feed this one, and the truncate of one would delete the rows of the others", cureResnapshot)
+	}
+	return nil
 }
 
 // isSecondSnapshot judges a snapshot row. All rows of one snapshot share a

@@ -11,13 +11,13 @@ import (
 )
 
 // DeadLetters keeps the messages that could not be decoded.
-//
-// If it also has a method Erase(ctx context.Context, key string) error, that
-// is called to take back a letter whose key was erased while it was being put.
 type DeadLetters interface {
 	// Put returns once the letter is safe. After a crash it can be given the
 	// same letter again.
 	Put(ctx context.Context, letter cdc.DeadLetter) error
+	// Erase removes the letters of a key. A stream calls it to take back one
+	// whose key was erased while it was being put.
+	Erase(ctx context.Context, key string) error
 }
 
 // setAside makes a dead letter of message i, or returns why the stream stops.
@@ -51,12 +51,7 @@ func (b *batch[V]) putLetter(ctx context.Context, letter cdc.DeadLetter) (cdc.Ou
 	if err != nil || !erased {
 		return cdc.DeadLettered, err
 	}
-	if letters, ok := b.DeadLetters.(interface {
-		Erase(context.Context, string) error
-	}); ok {
-		err = letters.Erase(ctx, letter.Key)
-	}
-	return cdc.Erased, err
+	return cdc.Erased, b.DeadLetters.Erase(ctx, letter.Key)
 }
 
 func (b *batch[V]) isErased(ctx context.Context, key string) (bool, error) {

@@ -30,7 +30,7 @@ const defaultClockSkew = 5 * time.Second
 
 // Config holds the settings of a [Stream]. Store and Decoder are required.
 type Config[V any] struct {
-	_ struct{}
+	_ [0]func() // not comparable, so that it can gain a field of any type
 
 	Store   store.Store[string, V]
 	Decoder cdc.Decoder[V]
@@ -52,6 +52,7 @@ type Config[V any] struct {
 type Stream struct {
 	decode func(ctx context.Context, messages []cdc.Message, late bool) *Batch
 	marks  func(context.Context) (map[string]string, error)
+	parker store.Parker[string]
 	counts tally.Tally[cdc.Outcome]
 }
 
@@ -77,6 +78,7 @@ func New[V any](c Config[V]) (*Stream, error) {
 	}
 	c.Columns = columns.Or[V](c.Columns)
 	s := &Stream{marks: c.Store.Marks}
+	s.parker, _ = c.Store.(store.Parker[string])
 	t := &table[V]{Config: c, applier: cdc.NewApplier(c.Store).WithColumns(c.Columns), counts: &s.counts}
 	s.decode = t.decode
 	return s, nil
@@ -119,13 +121,17 @@ func (s *Stream) Reapply(ctx context.Context, messages ...cdc.Message) ([]Result
 // Counts returns the outcomes of all that this Stream has applied.
 func (s *Stream) Counts() cdc.Counts { return s.counts.Map() }
 
+// Parker returns the stream's store if that can park rows, and otherwise nil.
+// A transport retries them now and then, and is not done while any are left.
+func (s *Stream) Parker() store.Parker[string] { return s.parker }
+
 // A Position says how far one partition has been applied.
 type Position struct {
 	_ struct{}
 
 	Topic     string
 	Partition int32
-	// Next is the offset to resume at. It never goes down.
+	// Next is the offset to resume at. Only a resync or a restore lowers it.
 	Next int64
 	// Checkpoint is that of the message before Next.
 	Checkpoint string

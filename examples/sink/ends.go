@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/cdcapply/cdcapply/cdc/kafka"
 	"github.com/cdcapply/cdcapply/cdc/maintain"
 	"github.com/cdcapply/cdcapply/internal/cli"
 )
@@ -40,20 +42,25 @@ func (l *logFlags) topicsOf(ctx context.Context, j *job) ([]string, error) {
 	return slices.Compact(topics), err
 }
 
+const brokerWait = 30 * time.Second
+
+func (l *logFlags) connect(ctx context.Context, j *job) (topics []string, cl *kgo.Client, err error) {
+	if topics, err = l.topicsOf(ctx, j); err == nil {
+		cl, err = l.client()
+	}
+	return topics, cl, err
+}
+
 // A lister is a method of kadm.Client that lists one offset of each partition.
 type lister func(*kadm.Client, context.Context, ...string) (kadm.ListedOffsets, error)
 
 func (l *logFlags) list(ctx context.Context, j *job, list lister) ([]maintain.Offset, error) {
-	topics, err := l.topicsOf(ctx, j)
-	if err != nil {
-		return nil, err
-	}
-	cl, err := l.client()
+	topics, cl, err := l.connect(ctx, j)
 	if err != nil {
 		return nil, err
 	}
 	defer cl.Close()
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, brokerWait)
 	defer cancel()
 	listed, err := list(kadm.NewClient(cl), ctx, topics...)
 	if err != nil {
@@ -83,7 +90,14 @@ func (l *logFlags) ends(j *job) maintain.Ends {
 		return nil
 	}
 	return func(ctx context.Context) ([]maintain.Offset, error) {
-		return l.list(ctx, j, (*kadm.Client).ListCommittedOffsets)
+		topics, cl, err := l.connect(ctx, j)
+		if err != nil {
+			return nil, err
+		}
+		defer cl.Close()
+		ctx, cancel := context.WithTimeout(ctx, brokerWait)
+		defer cancel()
+		return kafka.Ends(cl, topics...)(ctx)
 	}
 }
 

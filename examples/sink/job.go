@@ -54,6 +54,7 @@ func (j *job) run(ctx context.Context, do func() error) (err error) {
 		return err
 	}
 	defer j.db.Close()
+	j.ignore = forTable(cli.Decoding{Ignore: j.ignore}, j.name, nil).Ignore
 	if j.store, err = openTable(ctx, j.db, j.name, j.ignore...); err != nil {
 		return err
 	}
@@ -87,7 +88,7 @@ func (j *job) parseKey(args []string) (string, error) {
 	if j.NArg() != 1 {
 		return "", usageError(`give one key, such as '{"id":7}'`)
 	}
-	key, err := rowkey.Canonical([]byte(j.Arg(0)))
+	key, err := cdc.CanonicalKey([]byte(j.Arg(0)))
 	if err != nil {
 		return "", usageError(err.Error())
 	}

@@ -9,8 +9,6 @@ import (
 	"iter"
 	"strings"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/cdcapply/cdcapply/cdc"
@@ -24,7 +22,6 @@ type deadLetters interface {
 	stream.DeadLetters
 	All(context.Context) iter.Seq2[cdc.DeadLetter, error]
 	Remove(context.Context, cdc.DeadLetter) error
-	Erase(ctx context.Context, key string) error
 }
 
 // letterFlags say where dead letters are kept, if anywhere.
@@ -62,10 +59,6 @@ func (l *letterFlags) open(ctx context.Context, k *kafkaFlags, s *tableStore, ta
 		return nil, nil, err
 	}
 	letters, err := kafka.NewDeadLetters(cl, l.topic, table)
-	// A mistyped name is better found now than at the first bad message.
-	if topics, _ := kadm.NewClient(cl).ListTopics(ctx, l.topic); errors.Is(topics[l.topic].Err, kerr.UnknownTopicOrPartition) {
-		err = fmt.Errorf("the dead-letter topic %q does not exist; create it with cleanup.policy=compact", l.topic)
-	}
 	if err != nil {
 		cl.Close()
 		return nil, nil, err
@@ -109,10 +102,11 @@ func deadLettersCommand(ctx context.Context, args []string, stdout, stderr io.Wr
 		return err
 	}
 	defer closeLetters()
-	if err := decoding.FitTo(ctx, s); err != nil {
+	decoder, err := newDecoder(ctx, s, decoding)
+	if err != nil {
 		return err
 	}
-	target, err := newStream(s, decoding, 0, nil)
+	target, err := stream.New(stream.Config[cdc.Row]{Store: s, Decoder: decoder, Order: decoding.Order})
 	if err != nil {
 		return err
 	}

@@ -57,7 +57,7 @@ func (m *metrics) hooks() kafka.Hooks {
 			m.writes.WithLabelValues(m.routes[messages[0].Topic]).Observe(took.Seconds())
 		},
 		Lag:      func(lags []kafka.Lag) { m.lags.Store(&lags) },
-		Parked:   func(table string, rows int) { m.parked.WithLabelValues(table).Set(float64(rows)) },
+		Parked:   func(topic string, rows int) { m.parked.WithLabelValues(m.routes[topic]).Set(float64(rows)) },
 		Retrying: func(error) { m.retries.Inc() },
 	}
 }

@@ -2,137 +2,24 @@ package main
 
 import (
 	"context"
-	"crypto/sha256"
+	"database/sql"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"log/slog"
 	"maps"
 	"os"
-	"path/filepath"
 	"runtime/debug"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
+	"github.com/cdcapply/cdcapply/cdc"
 	"github.com/cdcapply/cdcapply/cdc/kafka"
 	"github.com/cdcapply/cdcapply/cdc/stream"
 	"github.com/cdcapply/cdcapply/internal/cli"
-	"github.com/cdcapply/cdcapply/internal/dburl"
-	"github.com/cdcapply/cdcapply/store"
+	"github.com/cdcapply/cdcapply/internal/format"
 	"github.com/cdcapply/cdcapply/store/sqlstore"
 )
-
-type runFlags struct {
-	database dbFlags
-	brokers  kafkaFlags
-	tables   tableFlags
-	letters  letterFlags
-	decoding cli.Decoding
-
-	consumer       kafka.Config
-	routes         map[string]string // topic to table
-	batchBytes     cli.Size
-	sessionTimeout time.Duration
-	clockSkew      time.Duration
-	untilCaughtUp  bool
-	metricsAddress string
-	logLevel       slog.Level
-	logJSON        bool
-}
-
-func (f *runFlags) register(fs *flag.FlagSet) {
-	f.database.register(fs)
-	f.brokers.register(fs)
-	f.tables.register(fs)
-	f.letters.register(fs)
-	f.decoding.Register(fs)
-	f.routes, f.batchBytes = map[string]string{}, 12<<20
-	fs.Func("topic", "apply a topic to an existing table, as `TOPIC=TABLE`; repeat it for more", f.addRoutes)
-	fs.StringVar(&f.consumer.Group, "group", "", "the consumer `group`, one for each target database (default: made from -db and -topic)")
-	fs.BoolVar(&f.untilCaughtUp, "until-caught-up", false, "exit once all that the topics held at the start is applied")
-	fs.BoolVar(&f.consumer.AcceptMissingStart, "accept-missing-start", false, "begin a topic although retention has removed its first records")
-	fs.IntVar(&f.consumer.BatchSize, "batch-size", 5000, "the most `messages` in one transaction")
-	fs.Var(&f.batchBytes, "batch-bytes", "the largest `size` of one transaction's messages")
-	fs.DurationVar(&f.sessionTimeout, "session-timeout", 10*time.Second, "how long a killed process keeps its partitions")
-	fs.DurationVar(&f.consumer.RetryFor, "retry-for", 0, "give up when Kafka or the database has failed for this long (default: never, or 1m with -until-caught-up)")
-	fs.DurationVar(&f.clockSkew, "clock-skew", 5*time.Second, "how far the source's clock may step before a change counts as out of order")
-	fs.StringVar(&f.metricsAddress, "metrics", "", "serve Prometheus metrics at /metrics on this `HOST:PORT`")
-	fs.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "the least `level` to log: debug, info, warn or error")
-	fs.BoolVar(&f.logJSON, "log-json", false, "log JSON lines")
-}
-
-func (f *runFlags) addRoutes(text string) error {
-	for route := range strings.SplitSeq(text, ",") {
-		topic, table, _ := strings.Cut(route, "=")
-		if topic == "" || table == "" {
-			return errors.New("want TOPIC=TABLE")
-		}
-		if earlier, ok := f.routes[topic]; ok && earlier != table {
-			return errors.New("a topic goes to one table; run another sink, in another group, for the second")
-		}
-		f.routes[topic] = table
-	}
-	return nil
-}
-
-func (f *runFlags) parse(args []string, help io.Writer) error {
-	fs := newFlagSet("run", "-brokers HOST:PORT -topic TOPIC=TABLE... -db FILE_OR_URL [-group G] [-until-caught-up]", help)
-	f.register(fs)
-	if err := parse(fs, args); err != nil {
-		return err
-	}
-	for _, route := range fs.Args() { // as in -topic a=b c=d
-		if strings.Contains(route, "://") || f.addRoutes(route) != nil {
-			return usageError("an argument belongs to no flag, and is no further TOPIC=TABLE")
-		}
-	}
-	_, toLetters := f.routes[f.letters.topic]
-	switch {
-	case len(f.routes) == 0:
-		return usageError("give -topic TOPIC=TABLE")
-	case toLetters:
-		return usageError("dead letters need a topic of their own")
-	case f.consumer.BatchSize < 1 || f.sessionTimeout < time.Second || f.consumer.RetryFor < 0 || f.clockSkew < 0:
-		return usageError("-batch-size must be at least 1 and -session-timeout at least 1s, and no time can be negative")
-	}
-	if f.untilCaughtUp && f.consumer.RetryFor == 0 {
-		f.consumer.RetryFor = time.Minute
-	}
-	if f.consumer.Group == "" {
-		f.consumer.Group = defaultGroup(f.database.location(), f.routes)
-	}
-	options, err := f.brokers.options()
-	f.consumer.Brokers, f.consumer.BatchBytes = f.brokers.addresses(), int(f.batchBytes)
-	f.consumer.Options = append(options, kgo.SessionTimeout(f.sessionTimeout), kgo.HeartbeatInterval(min(time.Second, f.sessionTimeout/3)))
-	return err
-}
-
-// defaultGroup differs between databases. Sinks that shared a group would split
-// the partitions, and each table would get only some.
-func defaultGroup(database string, routes map[string]string) string {
-	database = dburl.Redact(database)
-	if !strings.Contains(database, "://") {
-		database, _ = filepath.Abs(database)
-	}
-	if !strings.Contains(database, "://") || strings.Contains(database, "localhost") || strings.Contains(database, "127.0.0.1") {
-		host, _ := os.Hostname()
-		database += " on " + host
-	}
-	hash := sha256.Sum256(fmt.Append(nil, database, routes))
-	return fmt.Sprintf("cdcapply-%x", hash[:6])
-}
-
-func (f *runFlags) logger(w io.Writer) *slog.Logger {
-	options := &slog.HandlerOptions{Level: f.logLevel}
-	if f.logJSON {
-		return slog.New(slog.NewJSONHandler(w, options))
-	}
-	return slog.New(slog.NewTextHandler(w, options))
-}
 
 // tuneMemory spends up to a fixed amount of memory on collecting less often.
 func tuneMemory(batchBytes int) {
@@ -173,6 +60,45 @@ func (f *runFlags) awaitDatabase(log *slog.Logger, try func() error) error {
 	}
 }
 
+// openStream sets a table up, and returns the stream that feeds it.
+func (f *runFlags) openStream(ctx context.Context, db *sql.DB, name string, decoding cli.Decoding, log *slog.Logger) (_ *stream.Stream, closeLetters func(), _ error) {
+	var s *tableStore
+	var decoder *format.Topics
+	err := f.awaitDatabase(log, func() (err error) {
+		if s, err = f.tables.setUp(ctx, db, name, decoding, log); err == nil {
+			decoder, err = newDecoder(ctx, s, decoding)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	decoder.Save = func(ctx context.Context, topic string, found format.Format) (holds format.Format, err error) {
+		err = f.awaitDatabase(log, func() (err error) {
+			holds, err = decoder.SaveIn(ctx, s, topic, found)
+			return err
+		})
+		return holds, err
+	}
+	letters, closeLetters, err := f.letters.open(ctx, &f.brokers, s, name)
+	if err != nil {
+		return nil, nil, err
+	}
+	target, err := stream.New(stream.Config[cdc.Row]{Store: s, Decoder: decoder, Order: decoding.Order, ClockSkew: f.clockSkew, DeadLetters: letters})
+	// A mistake is better found now than at the first bad message. Brokers that
+	// are down are the consumer's to wait for.
+	if topic, ok := letters.(*kafka.DeadLetters); ok && err == nil {
+		if unfit := topic.Check(ctx); errors.Is(unfit, kafka.ErrUnfitTopic) {
+			err = unfit
+		}
+	}
+	if err != nil {
+		closeLetters()
+		return nil, nil, err
+	}
+	return target, closeLetters, nil
+}
+
 func (f *runFlags) run(ctx context.Context, log *slog.Logger) error {
 	db, err := f.database.open()
 	if err != nil {
@@ -181,30 +107,16 @@ func (f *runFlags) run(ctx context.Context, log *slog.Logger) error {
 	defer db.Close()
 
 	c := f.consumer
-	c.Logger, c.Topics, c.Parkers = log, map[string]*stream.Stream{}, map[string]store.Parker[string]{}
+	c.Logger, c.Topics = log, map[string]*stream.Stream{}
 	tables := slices.Compact(slices.Sorted(maps.Values(f.routes)))
 	streams := map[string]*stream.Stream{}
 	for _, name := range tables {
-		decoding := forTable(f.decoding, name, tables)
-		var s *tableStore
-		err := f.awaitDatabase(log, func() (err error) {
-			if s, err = f.tables.setUp(ctx, db, name, decoding, log); err != nil {
-				return err
-			}
-			return decoding.FitTo(ctx, s)
-		})
-		if err != nil {
-			return err
-		}
-		letters, closeLetters, err := f.letters.open(ctx, &f.brokers, s, name)
+		s, closeLetters, err := f.openStream(ctx, db, name, forTable(f.decoding, name, tables), log)
 		if err != nil {
 			return err
 		}
 		defer closeLetters()
-		if streams[name], err = newStream(s, decoding, f.clockSkew, letters); err != nil {
-			return err
-		}
-		c.Parkers[name] = s
+		streams[name] = s
 	}
 	for topic, name := range f.routes {
 		c.Topics[topic] = streams[name]

@@ -36,8 +36,9 @@ type shop struct {
 
 func newShop(t *testing.T, options ...kfake.Opt) *shop {
 	s := &shop{T: t, file: filepath.Join(t.TempDir(), "shop.db")}
-	s.cluster = kfake.MustCluster(append(options, kfake.NumBrokers(1), kfake.SeedTopics(1, "items", "parts", "dead"))...)
+	s.cluster = kfake.MustCluster(append(options, kfake.NumBrokers(1), kfake.SeedTopics(1, "items", "parts"))...)
 	t.Cleanup(s.cluster.Close)
+	s.must(s.cluster.CreateTopic("dead", 1, map[string]string{"cleanup.policy": "compact"}))
 	s.brokers = s.cluster.ListenAddrs()[0]
 	var err error
 	s.db, _, err = dburl.Open(s.file)
@@ -194,7 +195,8 @@ func TestRunFailsWhileRowsAreParked(t *testing.T) {
 	s := newShop(t)
 	s.change("items", 1, `"name":"refused"`)
 	s.change("items", 2, `"name":"fine"`)
-	s.expect(1, s.catchUp(), "rows are parked: 1 in items")
+	s.expect(1, s.catchUp("-max-parked", "0"), "the limit is 0")
+	s.expect(1, s.catchUp(), "rows are parked: 1 from topic \"items\"")
 	s.holds("items", "name", "fine")
 	s.change("items", 1, `"name":"mended"`)
 	s.expect(0, s.catchUp())
@@ -222,6 +224,50 @@ func TestDeadLettersAreAppliedAgain(t *testing.T) {
 			s.expect(0, letters("-discard"), "1 found, 1 removed")
 			s.expect(0, letters(), "0 found")
 		})
+	}
+}
+
+func TestFormatOutlastsTheRun(t *testing.T) {
+	for _, first := range [][]string{nil, {"-format", "debezium"}} {
+		s := newShop(t)
+		s.change("items", 1, `"name":"a"`)
+		s.expect(0, s.catchUp(append(first, "-order", "log")...))
+		s.produce("items", 2, `{"id":2,"name":"stray"}`)
+		s.expect(0, s.catchUp("-dead-letters", "table"), "1 dead-lettered")
+		apply := []string{"dead-letters", "-db", s.file, "-table", "items", "-apply"}
+		s.expect(1, apply, "1 found, 0 removed")
+		s.holds("items", "name", "a")
+
+		s.expect(0, append(apply, "-format", "plain"), "1 applied")
+		s.change("items", 1, "")
+		s.expect(0, s.catchUp(), "1 deleted")
+
+		s.produce("items", 3, `{"id":3,"name":"b"}`)
+		s.expect(0, s.catchUp("-format", "plain"))
+		s.produce("items", 4, `{"id":4,"name":"c"}`)
+		s.expect(0, s.catchUp())
+		s.holds("items", "name", "stray b c")
+	}
+}
+
+func TestEachTopicHasItsOwnFormat(t *testing.T) {
+	s := newShop(t)
+	s.change("items", 1, `"name":"a"`)
+	s.produce("parts", 1, `{"id":1,"name":"b"}`)
+	for range 2 {
+		s.expect(0, s.catchUp("-topic", "parts=parts"))
+	}
+	marks := map[string]string{}
+	for _, name := range []string{"items", "parts"} {
+		table, err := openTable(t.Context(), s.db, name)
+		s.must(err)
+		all, err := table.Marks(t.Context())
+		s.must(err)
+		marks[name] = all["format/"+name]
+	}
+	// A stored form.
+	if marks["items"] != `1"debezium"` || marks["parts"] != `1"plain"` {
+		t.Errorf("the saved formats are %q", marks)
 	}
 }
 
@@ -289,6 +335,8 @@ func TestRunCommandLine(t *testing.T) {
 	s.expect(2, s.catchUp("-topic", "items=parts"), "one table")
 	s.expect(2, s.catchUp("-dead-letters", "topic:items"), "of their own")
 	s.expect(1, s.catchUp("-dead-letters", "topic:typo"), `"typo" does not exist`)
+	s.expect(1, s.catchUp("-dead-letters", "topic:parts"), "cleanup.policy=compact")
+	s.expect(2, s.catchUp("-clock-skew", "0"), "-clock-skew")
 	s.expect(2, s.catchUp("-type", "made=week"), "week")
 	s.expect(1, s.catchUp("-topic", "parts=absent"), "absent")
 	if output := s.expect(2, s.catchUp("postgres://u:hunter2@h/d?a=b")); strings.Contains(output, "hunter2") {

@@ -8,21 +8,22 @@ import (
 	"flag"
 	"fmt"
 	"log/slog"
+	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/cdcapply/cdcapply/cdc"
 	"github.com/cdcapply/cdcapply/cdc/debezium"
-	"github.com/cdcapply/cdcapply/cdc/stream"
 	"github.com/cdcapply/cdcapply/internal/cli"
+	"github.com/cdcapply/cdcapply/internal/format"
 	"github.com/cdcapply/cdcapply/store/sqlstore"
 )
 
 // tableFlags say how the tables are kept.
 type tableFlags struct {
-	config sqlstore.Config[string, cdc.Row]
-	adopt  bool
+	config    sqlstore.Config[string, cdc.Row]
+	maxParked uint
+	adopt     bool
 }
 
 func (t *tableFlags) register(fs *flag.FlagSet) {
@@ -30,23 +31,19 @@ func (t *tableFlags) register(fs *flag.FlagSet) {
 		return t.config.Layout.UnmarshalText([]byte(name))
 	})
 	fs.Func("history", "`whether` to keep each event too: on, keys (without payloads) or off (default: as it was set up, or off)", func(name string) error {
-		var ok bool
-		t.config.History, ok = map[string]sqlstore.History{"on": sqlstore.FullHistory, "keys": sqlstore.HistoryWithoutPayloads, "off": sqlstore.NoHistory}[name]
-		if !ok {
-			return errors.New("want on, keys or off")
-		}
-		return nil
+		return t.config.History.UnmarshalText([]byte(name))
 	})
 	fs.BoolVar(&t.config.AddColumns, "add-columns", false, "add a column that the table lacks, instead of stopping")
 	fs.BoolVar(&t.config.KeepDeleted, "keep-deleted", false, "in layout in-row, a deleted row keeps its columns")
 	fs.BoolVar(&t.config.AllowCascade, "allow-cascade", false, "allow foreign keys that cascade from the table")
-	fs.IntVar(&t.config.MaxParked, "max-parked", 10000, "stop when a table has refused this many `rows`; -1 parks none")
+	fs.UintVar(&t.maxParked, "max-parked", 10000, "stop when a table has refused more than this many `rows`")
 	fs.BoolVar(&t.adopt, "adopt", false, "take rows that are in the table already as older than every event")
 }
 
 // setUp makes what the library needs beside the table, and returns its store.
 func (t *tableFlags) setUp(ctx context.Context, db *sql.DB, name string, decoding cli.Decoding, log *slog.Logger) (*tableStore, error) {
 	c := t.config
+	c.MaxParked = cmp.Or(int(min(t.maxParked, math.MaxInt32)), -1) // the library takes 0 for its default
 	c.Schema, c.Table = cli.SplitTable(name)
 	s, err := sqlstore.New(db, c)
 	if err != nil {
@@ -106,10 +103,17 @@ func forTable(d cli.Decoding, table string, all []string) cli.Decoding {
 	return d
 }
 
-func newStream(s *tableStore, d cli.Decoding, skew time.Duration, letters stream.DeadLetters) (*stream.Stream, error) {
-	decoder, err := d.Decoder()
-	if err != nil {
+// newDecoder returns the decoder of a table's topics.
+func newDecoder(ctx context.Context, s *tableStore, d cli.Decoding) (*format.Topics, error) {
+	if _, err := d.Decoder(); err != nil {
 		return nil, usageError(err.Error())
 	}
-	return stream.New(stream.Config[cdc.Row]{Store: s, Decoder: decoder, Order: d.Order, ClockSkew: skew, DeadLetters: letters})
+	if err := d.FitTo(ctx, s); err != nil {
+		return nil, err
+	}
+	marks, err := s.Marks(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return d.TopicDecoder(marks)
 }

@@ -69,8 +69,17 @@ func (d *Decoding) addTypes(text string) error {
 // Decoder returns a new decoder, or what is wrong with the flags. Make one for
 // each topic, since in format auto it decides on the first row that it sees.
 func (d *Decoding) Decoder() (cdc.Decoder[cdc.Row], error) {
-	return format.New(d.Format, debezium.Config[cdc.Row]{
+	return format.New(d.Format, d.config())
+}
+
+// TopicDecoder is Decoder for all topics of the table that has the given marks.
+func (d *Decoding) TopicDecoder(marks map[string]string) (*format.Topics, error) {
+	return format.NewTopics(d.Format, d.config(), marks)
+}
+
+func (d *Decoding) config() debezium.Config[cdc.Row] {
+	return debezium.Config[cdc.Row]{
 		Key: d.Key, Ignore: d.Ignore, Types: d.Types, SQLTypes: d.SQLTypes, Placeholder: d.Placeholder, Prefix: d.Prefix,
 		MaxSize: int(d.MaxSize), MaxDepth: d.MaxDepth,
-	})
+	}
 }

@@ -9,8 +9,6 @@ import (
 	"github.com/cdcapply/cdcapply/cdc"
 	"github.com/cdcapply/cdcapply/cdc/compacted"
 	"github.com/cdcapply/cdcapply/cdc/debezium"
-	"github.com/cdcapply/cdcapply/internal/dbz"
-	"github.com/cdcapply/cdcapply/internal/decode"
 )
 
 // A Format is a way of writing changes as messages.
@@ -62,13 +60,3 @@ func New(f Format, c debezium.Config[cdc.Row]) (cdc.Decoder[cdc.Row], error) {
 	}
 	return nil, fmt.Errorf("unknown %v", f)
 }
-
-// Detect returns the format of one message from a connector with default
-// settings. It returns Auto for one that does not tell: a tombstone, a bare
-// null, a message that is not a row, or one that is malformed.
-func Detect(m cdc.Message) Format { return standard.look(m).format() }
-
-var standard = func() detector {
-	placeholder, _ := dbz.NewPlaceholder("") // the default is valid
-	return detector{placeholder: placeholder, limits: decode.Settings{MaxSize: decode.DefaultMaxSize, MaxDepth: decode.DefaultMaxDepth}}
-}()

@@ -55,6 +55,10 @@ type Epoch struct {
 	Scheme string `json:"scheme,omitempty"`
 	// Topic is the one topic whose offsets are the versions, in log order.
 	Topic string `json:"topic,omitempty"`
+	// Table is the first source table that a change named, and SeveralTables
+	// says that one named another.
+	Table         string `json:"table,omitempty"`
+	SeveralTables bool   `json:"severalTables,omitempty"`
 	// Partitions lists those that have held a change or a control message.
 	Partitions []Partition `json:"partitions,omitempty"`
 	// Snapshot is the source position that all rows of its snapshot share.

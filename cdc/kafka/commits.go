@@ -1,0 +1,45 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"time"
+)
+
+// checkOthers finds a member that writes to other tables, which leaves each
+// table with only some partitions. A member commits what it has saved, so a new
+// commit is never ahead of a store that it shares. An old one can be, after a
+// resync or a restore. It is given, and returns, the commits that it last saw.
+func (m *member) checkOthers(ctx context.Context, before map[partitionID]savedPosition) (map[partitionID]savedPosition, error) {
+	committed, err := m.groupPositions(ctx)
+	if err != nil || before == nil || maps.Equal(before, committed) {
+		return committed, err
+	}
+	stored, err := m.storedPositions(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for id, c := range committed {
+		if m.Topics[id.topic] != nil && c.checkpoint != "" && c != before[id] && c.next > stored[id].next {
+			return nil, fmt.Errorf("%v: a member of group %q has applied it up to offset %d, but this table has it only up to %d; "+
+				"give each target database a group of its own, and start again", id, m.Group, c.next, stored[id].next)
+		}
+	}
+	return committed, nil
+}
+
+func (m *member) commitLoop(ctx context.Context) error {
+	for sleep(ctx, min(m.CheckInterval, time.Second)) == nil {
+		m.commit(ctx)
+	}
+	return nil
+}
+
+// commit only logs a failure. The rows are safe, and the next commit makes up
+// for it.
+func (m *member) commit(ctx context.Context) {
+	if err := m.progress.commit(ctx, m.client); err != nil && ctx.Err() == nil {
+		m.Logger.Warn("could not commit offsets to the group", "error", err)
+	}
+}

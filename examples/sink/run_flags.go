@@ -1,0 +1,128 @@
+package main
+
+import (
+	"crypto/sha256"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/cdcapply/cdcapply/cdc/kafka"
+	"github.com/cdcapply/cdcapply/internal/cli"
+	"github.com/cdcapply/cdcapply/internal/dburl"
+)
+
+type runFlags struct {
+	database dbFlags
+	brokers  kafkaFlags
+	tables   tableFlags
+	letters  letterFlags
+	decoding cli.Decoding
+
+	consumer       kafka.Config
+	routes         map[string]string // topic to table
+	batchBytes     cli.Size
+	sessionTimeout time.Duration
+	clockSkew      time.Duration
+	untilCaughtUp  bool
+	metricsAddress string
+	logLevel       slog.Level
+	logJSON        bool
+}
+
+func (f *runFlags) register(fs *flag.FlagSet) {
+	f.database.register(fs)
+	f.brokers.register(fs)
+	f.tables.register(fs)
+	f.letters.register(fs)
+	f.decoding.Register(fs)
+	f.routes, f.batchBytes = map[string]string{}, 12<<20
+	fs.Func("topic", "apply a topic to an existing table, as `TOPIC=TABLE`; repeat it for more", f.addRoutes)
+	fs.StringVar(&f.consumer.Group, "group", "", "the consumer `group`, one for each target database (default: made from -db and -topic)")
+	fs.BoolVar(&f.untilCaughtUp, "until-caught-up", false, "exit once all that the topics held at the start is applied")
+	fs.BoolVar(&f.consumer.AcceptMissingStart, "accept-missing-start", false, "begin a topic although retention has removed its first records")
+	fs.IntVar(&f.consumer.BatchSize, "batch-size", 5000, "the most `messages` in one transaction")
+	fs.Var(&f.batchBytes, "batch-bytes", "the largest `size` of one transaction's messages")
+	fs.DurationVar(&f.sessionTimeout, "session-timeout", 10*time.Second, "how long a killed process keeps its partitions")
+	fs.DurationVar(&f.consumer.RetryFor, "retry-for", 0, "give up when Kafka or the database has failed for this long (default: never, or 1m with -until-caught-up)")
+	fs.DurationVar(&f.clockSkew, "clock-skew", 5*time.Second, "how far the source's clock may step before a change counts as out of order")
+	fs.StringVar(&f.metricsAddress, "metrics", "", "serve Prometheus metrics at /metrics on this `HOST:PORT`")
+	fs.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "the least `level` to log: debug, info, warn or error")
+	fs.BoolVar(&f.logJSON, "log-json", false, "log JSON lines")
+}
+
+func (f *runFlags) addRoutes(text string) error {
+	for route := range strings.SplitSeq(text, ",") {
+		topic, table, _ := strings.Cut(route, "=")
+		if topic == "" || table == "" {
+			return errors.New("want TOPIC=TABLE")
+		}
+		if earlier, ok := f.routes[topic]; ok && earlier != table {
+			return errors.New("a topic goes to one table; run another sink, in another group, for the second")
+		}
+		f.routes[topic] = table
+	}
+	return nil
+}
+
+func (f *runFlags) parse(args []string, help io.Writer) error {
+	fs := newFlagSet("run", "-brokers HOST:PORT -topic TOPIC=TABLE... -db FILE_OR_URL [-group G] [-until-caught-up]", help)
+	f.register(fs)
+	if err := parse(fs, args); err != nil {
+		return err
+	}
+	for _, route := range fs.Args() { // as in -topic a=b c=d
+		if strings.Contains(route, "://") || f.addRoutes(route) != nil {
+			return usageError("an argument belongs to no flag, and is no further TOPIC=TABLE")
+		}
+	}
+	_, toLetters := f.routes[f.letters.topic]
+	switch {
+	case len(f.routes) == 0:
+		return usageError("give -topic TOPIC=TABLE")
+	case toLetters:
+		return usageError("dead letters need a topic of their own")
+	case f.consumer.BatchSize < 1 || f.sessionTimeout < time.Second || f.consumer.RetryFor < 0 || f.clockSkew <= 0:
+		return usageError("-batch-size must be at least 1, -session-timeout at least 1s and -clock-skew above 0, and -retry-for cannot be negative")
+	}
+	if f.untilCaughtUp && f.consumer.RetryFor == 0 {
+		f.consumer.RetryFor = time.Minute
+	}
+	if f.consumer.Group == "" {
+		f.consumer.Group = defaultGroup(f.database.location(), f.routes)
+	}
+	options, err := f.brokers.options()
+	f.consumer.Brokers, f.consumer.BatchBytes = f.brokers.addresses(), int(f.batchBytes)
+	f.consumer.Options = append(options, kgo.SessionTimeout(f.sessionTimeout), kgo.HeartbeatInterval(min(time.Second, f.sessionTimeout/3)))
+	return err
+}
+
+// defaultGroup differs between databases. Sinks that shared a group would split
+// the partitions, and each table would get only some.
+func defaultGroup(database string, routes map[string]string) string {
+	database = dburl.Redact(database)
+	if !strings.Contains(database, "://") {
+		database, _ = filepath.Abs(database)
+	}
+	if !strings.Contains(database, "://") || strings.Contains(database, "localhost") || strings.Contains(database, "127.0.0.1") {
+		host, _ := os.Hostname()
+		database += " on " + host
+	}
+	hash := sha256.Sum256(fmt.Append(nil, database, routes))
+	return fmt.Sprintf("cdcapply-%x", hash[:6])
+}
+
+func (f *runFlags) logger(w io.Writer) *slog.Logger {
+	options := &slog.HandlerOptions{Level: f.logLevel}
+	if f.logJSON {
+		return slog.New(slog.NewJSONHandler(w, options))
+	}
+	return slog.New(slog.NewTextHandler(w, options))
+}
