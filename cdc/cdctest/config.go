@@ -79,6 +79,8 @@ func (f Faults) has(other Faults) bool { return f&other != 0 }
 
 // Config describes the stream that a consumer has to cope with.
 type Config struct {
+	_ [0]func() // not comparable, so that it can gain a field of any type
+
 	// Format is required.
 	Format Format
 	// Faults are those that can happen to this consumer. With none, each

@@ -63,3 +63,32 @@ func ExampleTable_History() {
 	// int:4 to int:7 live {York}
 	// int:7 to none deleted {}
 }
+
+// After a failover the source's positions start again, and Ben's delete was lost.
+func ExampleTable_Resync() {
+	ctx := context.Background()
+	customers := memory.New[string, Customer]()
+	applier, table := cdc.NewApplier(customers), maintain.New(customers)
+	_, err := applier.Apply(ctx,
+		event{Op: cdc.Upsert, Key: "ana", Version: version.Int(900), Data: Customer{"Leeds"}},
+		event{Op: cdc.Upsert, Key: "ben", Version: version.Int(901), Data: Customer{"York"}},
+	)
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	epoch, err := table.Resync(ctx, maintain.ResyncOptions{NewTopic: true})
+	if err != nil {
+		log.Fatal(err)
+	}
+	// The new snapshot. A stream would add the epoch by itself.
+	fmt.Println(applier.Apply(ctx, event{Op: cdc.Upsert, Key: "ana", Version: version.Int(1).WithEpoch(epoch), Data: Customer{"Hull"}}))
+	fmt.Println(table.Sweep(ctx, maintain.SweepOptions[string]{Force: true}))
+	fmt.Println(cdc.Get(ctx, customers, "ana"))
+	fmt.Println(cdc.Get(ctx, customers, "ben"))
+	// Output:
+	// [applied] <nil>
+	// 1 <nil>
+	// {Hull} true <nil>
+	// {} false <nil>
+}

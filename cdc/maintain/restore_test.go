@@ -10,6 +10,7 @@ import (
 
 	"github.com/cdcapply/cdcapply/cdc/maintain"
 	"github.com/cdcapply/cdcapply/cdc/stream"
+	"github.com/cdcapply/cdcapply/internal/state"
 	"github.com/cdcapply/cdcapply/store"
 	"github.com/cdcapply/cdcapply/version"
 )
@@ -145,7 +146,9 @@ func TestOverwriteGoesBackToABackup(t *testing.T) {
 		refused(t, errOf(r.Restore(r.ctx, backup.store, maintain.RestoreOptions{})), "in use")
 		must(r.Restore(r.ctx, backup.store, maintain.RestoreOptions{Overwrite: true}))(t)
 		same(t, "the rows", backup.table(), r.table())
-		same(t, "the marks", must(backup.store.Marks(r.ctx))(t), must(r.store.Marks(r.ctx))(t))
+		marks := must(backup.store.Marks(r.ctx))(t)
+		delete(marks, state.HistoryStartMark) // each table has its own history
+		same(t, "the marks", marks, must(r.store.Marks(r.ctx))(t))
 		r.catchUp()
 		r.equalsSource()
 	})

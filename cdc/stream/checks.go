@@ -77,7 +77,8 @@ func (w *writer[V]) checkTables(at place, c *cdc.Change[V], v version.Version) e
 	other := c.Table != "" && c.Table != e.Table
 	e.SeveralTables = e.SeveralTables || other
 	truncated := w.floors.Truncated
-	if c.Op == cdc.Truncate && e.SeveralTables && truncated.Less(v) || other && truncated.Epoch() == v.Epoch() && v.Less(truncated) {
+	isNew := truncated.Less(v.WithTie(0)) // a re-send differs only in its tie
+	if c.Op == cdc.Truncate && e.SeveralTables && isNew || other && truncated.Epoch() == v.Epoch() && v.Less(truncated) {
 		return unsafe("several source tables feed this one, and the truncate of one would delete the rows of the others", cureResnapshot)
 	}
 	return nil

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/cdcapply/cdcapply/internal/dburl"
 )
 
 const (
@@ -125,6 +127,21 @@ func TestTablesOfOneDatabaseStayApart(t *testing.T) {
 	replayLines(t, []string{kcat("c", 0, 1, one)}, "-db", db).wantExit(t, exitFailure, `holds "a"`, "-table")
 	replayLines(t, []string{event("A", 1, "upsert", one)}, "-db", db).wantExit(t, exitFailure, "format events")
 	replayLines(t, []string{kcat("a", 5000, 1, "")}, "-db", db).wantRows(t)
+}
+
+func TestSavedSourceKeepsItsForm(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "table.db")
+	replayLines(t, []string{kcat("a", 0, 1, one)}, "-db", path, "-table", "a").wantRows(t, one)
+	db, _, err := dburl.Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer db.Close()
+	var got string
+	err = db.QueryRow("SELECT value FROM replay_cdc_marks WHERE name = CAST('replay/source' AS BLOB)").Scan(&got)
+	if want := `1{"topic":"a","name":"a","claimed":true}`; got != want {
+		t.Errorf("got %s, %v; want %s", got, err, want)
+	}
 }
 
 func TestNewEpochCuresAFailover(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 	"syscall"
 
 	"github.com/cdcapply/cdcapply/internal/cli"
+	"github.com/cdcapply/cdcapply/internal/dburl"
 	"github.com/cdcapply/cdcapply/internal/replay"
 )
 
@@ -37,7 +38,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	if errors.Is(err, flag.ErrHelp) {
 		return 0
 	} else if err != nil {
-		fmt.Fprintf(stderr, "replay: %v\n%s\nRun with -h for all flags.\n", err, usage)
+		fmt.Fprintf(stderr, "replay: %s\n%s\nRun with -h for all flags.\n", dburl.Redact(err.Error()), usage)
 		return exitUsage
 	}
 

@@ -110,6 +110,15 @@ func TestUsage(t *testing.T) {
 	replayLines(t, nil).wantRows(t)
 }
 
+func TestMisplacedURLKeepsItsPassword(t *testing.T) {
+	const url = "postgres://u:secret@127.0.0.1:1/db"
+	for _, args := range [][]string{{url}, {"-format", url}} {
+		if r := replayArgs(t, args...); r.exit == 0 || strings.Contains(r.stderr, "secret") {
+			t.Errorf("%q: exit %d: %s", args, r.exit, r.stderr)
+		}
+	}
+}
+
 type fullDisk struct{}
 
 func (fullDisk) Write([]byte) (int, error) { return 0, errors.New("no space left") }

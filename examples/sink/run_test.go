@@ -283,6 +283,7 @@ func TestRunServesMetricsUntilASignal(t *testing.T) {
 	want := []string{
 		`cdcapply_events_total{outcome="applied",table="items"} 2`, `cdcapply_events_total{outcome="stale",table="items"} 0`,
 		`cdcapply_lag_offsets{partition="0",topic="items"} 0`, `cdcapply_parked_rows{table="items"} 1`, `cdcapply_write_seconds_count{table="items"}`,
+		"cdcapply_retries_total",
 	}
 	var page []byte
 	for deadline := time.Now().Add(time.Minute); len(want) > 0 && len(status) == 0 && time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {

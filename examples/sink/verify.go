@@ -52,7 +52,7 @@ func (s *sourceFlags) open(ctx context.Context, j *job) (_ *maintain.SQLReader, 
 	if len(key) == 0 {
 		key = target.Key
 	}
-	db, _, err := dburl.Open(location)
+	db, _, err := dburl.OpenSource(location)
 	if err != nil {
 		return nil, nil, fmt.Errorf("the source: %w", err)
 	}

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -50,26 +51,34 @@ const (
 
 // A driver's own connection string, or a URL with a slash missing, would
 // otherwise become a SQLite file with the password in its name.
-var notAFile = regexp.MustCompile(`(?i)@(tcp|unix)\(|^[^/]*:[^/]*@/|(^|\s)(host|dbname|password)\s*=|^(postgres|postgresql|mysql|mariadb):|^:memory:$`)
+var notAFile = regexp.MustCompile(`(?i)@(tcp|unix)\(|^[^/\\]*:[^/\\]*@|(^|\s)(host|dbname|password)\s*=|^(postgres|postgresql|mysql|mariadb)(:|//)|^:memory:$`)
 
 // Open opens a postgres://, postgresql://, mysql:// or mariadb:// URL, or else
 // a SQLite file, which it creates if need be. It does not connect to a server.
 // A URL's query holds the driver's own parameters.
-func Open(fileOrURL string) (*sql.DB, Kind, error) {
-	db, kind, err := open(fileOrURL)
+func Open(fileOrURL string) (*sql.DB, Kind, error) { return open(fileOrURL, openSQLite) }
+
+// OpenSource is [Open] for somebody else's database. A SQLite file is only read,
+// and keeps its journal mode.
+func OpenSource(fileOrURL string) (*sql.DB, Kind, error) {
+	return open(fileOrURL, func(path string) (*sql.DB, error) { return openFile(path, url.Values{"mode": {"ro"}}) })
+}
+
+func open(fileOrURL string, file func(path string) (*sql.DB, error)) (*sql.DB, Kind, error) {
+	db, kind, err := openByScheme(fileOrURL, file)
 	if err != nil {
 		return nil, 0, fmt.Errorf("database %q: %w", Redact(fileOrURL), err)
 	}
 	return db, kind, nil
 }
 
-func open(name string) (*sql.DB, Kind, error) {
+func openByScheme(name string, file func(path string) (*sql.DB, error)) (*sql.DB, Kind, error) {
 	scheme, rest, isURL := strings.Cut(name, "://")
 	if !isURL {
 		if name == "" || notAFile.MatchString(name) {
 			return nil, 0, errors.New("neither a URL nor a file name; " + forms)
 		}
-		db, err := openSQLite(name)
+		db, err := file(name)
 		return db, SQLite, err
 	}
 	switch strings.ToLower(scheme) {
@@ -98,6 +107,7 @@ func openPostgres(afterScheme string) (*sql.DB, error) {
 	}
 	cfg, err := pgx.ParseConfig("postgres://" + afterScheme)
 	if err == nil {
+		cfg.RuntimeParams["client_encoding"] = "UTF8" // not the server's, which may be another
 		return stdlib.OpenDB(*cfg), nil
 	}
 	// The driver's error may quote the URL, so ask again without the password.
@@ -158,22 +168,22 @@ func mysqlConfig(afterScheme string) (*mysql.Config, error) {
 	return cfg, nil
 }
 
-func openSQLite(path string) (*sql.DB, error) {
+func openFile(path string, params url.Values) (*sql.DB, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
 	}
-	dsn := url.URL{
-		Scheme: "file",
-		Path:   "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"),
-		RawQuery: url.Values{"_pragma": {
-			fmt.Sprintf("busy_timeout(%d)", busyTimeout.Milliseconds()),
-			"synchronous(FULL)",
-			"foreign_keys(ON)",
-			"cache_size(-32768)", // KiB; with less, a large batch reads its pages twice
-		}}.Encode(),
-	}
-	db, err := sql.Open("sqlite", dsn.String())
+	params["_pragma"] = slices.Insert(params["_pragma"], 0, fmt.Sprintf("busy_timeout(%d)", busyTimeout.Milliseconds()))
+	dsn := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: params.Encode()}
+	return sql.Open("sqlite", dsn.String())
+}
+
+func openSQLite(path string) (*sql.DB, error) {
+	db, err := openFile(path, url.Values{"_pragma": {
+		"synchronous(FULL)",
+		"foreign_keys(ON)",
+		"cache_size(-32768)", // KiB; with less, a large batch reads its pages twice
+	}})
 	if err != nil {
 		return nil, err
 	}

@@ -28,6 +28,25 @@ func TestSQLiteFileKeepsItsName(t *testing.T) {
 	}
 }
 
+func TestSourceIsOnlyRead(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "source.db")
+	if err := os.WriteFile(path, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	db, _, err := OpenSource(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer db.Close()
+	var mode string
+	if err := db.QueryRow("PRAGMA journal_mode").Scan(&mode); err != nil || mode != "delete" {
+		t.Errorf("journal_mode = %q, %v; want delete", mode, err)
+	}
+	if _, err := db.Exec("CREATE TABLE t (id)"); err == nil {
+		t.Error("the source was written")
+	}
+}
+
 func TestManyOpenOneNewFile(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "new.db")
 	var wg sync.WaitGroup
@@ -67,6 +86,8 @@ func TestErrorsHoldNoPassword(t *testing.T) {
 		"jdbc:postgresql://localhost/db?password=secret",
 		"u:secret@tcp(localhost)/db",
 		"u:secret@/db",
+		"u:secret@localhost/db",
+		"postgres//u:secret@localhost/db",
 		"host=localhost password='a secret'",
 		"postgres:/u:secret@localhost/db",
 		"postgres://u:secret@localhost/db?sslmode=what",

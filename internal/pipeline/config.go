@@ -36,6 +36,7 @@ func Flattened(mode string) Config {
 		"transforms":           "flat",
 		"transforms.flat.type": "io.debezium.transforms.ExtractNewRecordState",
 		"transforms.flat.delete.tombstone.handling.mode": mode,
+		"transforms.flat.replace.null.with.default":      "false",
 	}
 }
 

@@ -68,6 +68,9 @@ func TestAPI(t *testing.T) {
 	compare(t, "testdata/api.txt", lines)
 }
 
+// A parameter's name is no part of the promise.
+var parameterName = regexp.MustCompile(`(\(|, )(?:(chan )|[a-z_]\w* )`)
+
 // features describes an object in lines, such that a compatible change only
 // adds lines. An interface is one line, since a new method breaks its
 // implementations.
@@ -76,7 +79,8 @@ func features(obj types.Object) (lines []string) {
 		return nil
 	}
 	show := func(t types.Type) string {
-		return types.TypeString(t, func(p *types.Package) string { return strings.TrimPrefix(p.Path(), module+"/") })
+		text := types.TypeString(t, func(p *types.Package) string { return strings.TrimPrefix(p.Path(), module+"/") })
+		return parameterName.ReplaceAllString(text, "$1$2")
 	}
 	switch obj := obj.(type) {
 	case *types.Const:

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 
+	"github.com/cdcapply/cdcapply/internal/dburl"
 	"github.com/cdcapply/cdcapply/internal/dump"
 )
 
@@ -23,7 +24,7 @@ type Input struct {
 func File(path string) (Input, error) {
 	info, err := os.Stat(path)
 	if err != nil {
-		return Input{}, fmt.Errorf("%s: %w", path, errors.Unwrap(err))
+		return Input{}, fmt.Errorf("%s: %w", dburl.Redact(path), errors.Unwrap(err)) // -db may be missing before it
 	}
 	if info.IsDir() {
 		return Input{}, fmt.Errorf("%s is a directory; name the files in it", path)

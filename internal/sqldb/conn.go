@@ -1,7 +1,7 @@
 // Package sqldb reads and writes the rows of SQL tables by key, and converts
 // between their values and the JSON forms that the library uses everywhere
 // else. What differs between databases is in postgres*.go, mysql*.go and
-// sqlite.go. It imports no driver, and its errors hold no row values.
+// sqlite*.go. It imports no driver, and its errors hold no row values.
 package sqldb
 
 import (
@@ -23,6 +23,9 @@ type Dialect interface {
 	TypeFor(value []byte) string
 	// TableOptions ends the CREATE TABLE of one of the library's own tables.
 	TableOptions() string
+	// BytesLiteral spells constant text, without quotes or backslashes, as a
+	// value of type OwnBytes or OwnShort.
+	BytesLiteral(text string) string
 	// Guards says which races the database notices by itself.
 	Guards() Guards
 

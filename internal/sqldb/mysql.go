@@ -62,6 +62,8 @@ func (mysql) lockClause(lock Lock) string {
 
 func (mysql) checkNow(context.Context, *Conn, *Table) error { return nil }
 
+func (mysql) BytesLiteral(text string) string { return "'" + text + "'" }
+
 func (mysql) Guards() Guards { return GuardsNothing }
 
 func (mysql) classify(err error) (*Error, bool) {

@@ -13,8 +13,13 @@ type postgres struct{}
 
 func (postgres) Quote(name string) string { return quoteWith(`"`, name) }
 
+var postgresOwnTypes = [...]string{"text", "bytea", "text", "bytea", "bigint", "boolean"}
+
 func (postgres) OwnType(t OwnType) string {
-	return [...]string{`text COLLATE "C"`, "bytea", "text", "bytea", "bigint", "boolean"}[t]
+	if t == OwnName {
+		return `text COLLATE "C"`
+	}
+	return postgresOwnTypes[t]
 }
 
 func (postgres) TypeFor(value []byte) string {
@@ -22,6 +27,8 @@ func (postgres) TypeFor(value []byte) string {
 }
 
 func (postgres) TableOptions() string { return "" }
+
+func (postgres) BytesLiteral(text string) string { return "'" + text + "'" }
 
 // The planner's settings keep a table that was analysed while tiny from being
 // scanned. They make any scan that remains look costly enough to compile.

@@ -115,15 +115,6 @@ func qualify(d Dialect, schema, name string) string {
 	return d.Quote(schema) + "." + d.Quote(name)
 }
 
-// BytesLiteral spells constant text, without quotes or backslashes, as a value
-// of type OwnBytes or OwnShort.
-func BytesLiteral(d Dialect, text string) string {
-	if _, strict := d.(sqlite); strict { // where no TEXT equals a BLOB
-		return "CAST('" + text + "' AS BLOB)"
-	}
-	return "'" + text + "'"
-}
-
 // Column returns the column of that name, or else the only one that differs
 // from it in case alone, or else nil.
 func (t *Table) Column(name string) *Column {
@@ -266,8 +257,7 @@ func NewTable(d Dialect, schema, name string, keyLen int, columns ...OwnColumn) 
 		t.Columns = append(t.Columns, &Column{
 			Name: own.Name, Type: d.OwnType(own.Type), NotNull: !own.Nullable,
 			Kind: [...]Kind{Text, Bytes, Text, Bytes, Int, Bool}[own.Type],
-			cast: [...]string{"text", "bytea", "text", "bytea", "bigint", "boolean"}[own.Type],
-			sql:  d.Quote(own.Name), isKey: i < keyLen,
+			cast: postgresOwnTypes[own.Type], sql: d.Quote(own.Name), isKey: i < keyLen,
 		})
 	}
 	t.Key = t.Columns[:keyLen:keyLen]

@@ -20,11 +20,11 @@ var errNoHistory = fmt.Errorf("%w: this store keeps no history; set History and 
 // may be run later, or on another database.
 func (s *settings) markGap(d sqldb.Dialect, t *tables) string {
 	has := func(mark string) string {
-		return fmt.Sprintf("EXISTS (SELECT 1 FROM %s WHERE name = %s)", t.marks.SQL, sqldb.BytesLiteral(d, mark))
+		return fmt.Sprintf("EXISTS (SELECT 1 FROM %s WHERE name = %s)", t.marks.SQL, d.BytesLiteral(mark))
 	}
 	const value = "1true" // as state.WriteMark spells it
 	return fmt.Sprintf("INSERT INTO %s (name, value) SELECT %s, %s FROM %s WHERE NOT %s AND (%s OR EXISTS (SELECT 1 FROM %s) OR EXISTS (SELECT 1 FROM %s))",
-		t.marks.SQL, sqldb.BytesLiteral(d, state.HistoryGapMark), sqldb.BytesLiteral(d, value), t.meta.SQL,
+		t.marks.SQL, d.BytesLiteral(state.HistoryGapMark), d.BytesLiteral(value), t.meta.SQL,
 		has(state.HistoryGapMark), has(state.FloorsMark), t.ledger.SQL, sqldb.NewTable(d, s.schema, s.table, 0).SQL)
 }
 
