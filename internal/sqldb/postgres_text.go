@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/cdcapply/cdcapply/internal/jsonscan"
 )
@@ -26,23 +27,31 @@ func postgresText(col *Column, text []byte) []byte {
 	return text
 }
 
-// arrays returns an array literal for each of cols, with an element from each row.
+// arrays returns an array literal for each of cols, with an element from each
+// row. It goes row by row, since that is how the values lie in memory.
 func arrays(cols []*Column, rows [][]Value) []any {
+	buffers := literals.Get().(*[][]byte)
+	defer literals.Put(buffers)
+	for len(*buffers) < len(cols) {
+		*buffers = append(*buffers, nil)
+	}
+	b := *buffers
+	for i := range cols {
+		b[i] = append(b[i][:0], '{')
+	}
+	for _, row := range rows {
+		for i, col := range cols {
+			b[i] = append(appendElement(b[i], col, row[i]), ',')
+		}
+	}
 	args := make([]any, len(cols))
-	var b []byte
-	for i, col := range cols {
-		size := 2
-		for _, row := range rows {
-			size += len(row[i].Text) + len(`"",`)
-		}
-		b = append(slices.Grow(b[:0], size), '{')
-		for _, row := range rows {
-			b = append(appendElement(b, col, row[i]), ',')
-		}
-		args[i] = string(jsonscan.Close(b, '}'))
+	for i := range cols {
+		args[i] = string(jsonscan.Close(b[i], '}'))
 	}
 	return args
 }
+
+var literals = sync.Pool{New: func() any { return new([][]byte) }}
 
 func appendElement(b []byte, col *Column, v Value) []byte {
 	switch {

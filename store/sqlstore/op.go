@@ -44,17 +44,20 @@ type opMaker struct {
 	actions []byte
 	values  []sqldb.Value
 	given   []bool
+	// room is what is left of one allocation for all args.
+	room []sqldb.Value
 }
 
-// partSize is enough rows that a statement's own cost does not show.
-const partSize = 1000
+// The server waits for the first part, so that one is small. Converting takes
+// less than half as long as writing, so each further part can be twice the size.
+const firstPart = 400
 
 // prepareInParts converts the next part of a large batch while the caller
 // writes the last. Rows that need each other to satisfy a constraint may fall
 // into different parts; the transaction then runs again alone, in one part.
 func (t *txn) prepareInParts(entries []*entry, retries bool) iter.Seq2[[]*op, error] {
 	return func(yield func([]*op, error) bool) {
-		if t.alone || t.layout == JSON || len(t.table.Indexes) > 1 || len(entries) < 2*partSize {
+		if t.alone || t.layout == JSON || len(t.table.Indexes) > 1 || len(entries) < 3*firstPart {
 			yield(t.prepare(entries, retries))
 			return
 		}
@@ -62,13 +65,14 @@ func (t *txn) prepareInParts(entries []*entry, retries bool) iter.Seq2[[]*op, er
 			ops []*op
 			err error
 		}
-		parts := make(chan part, len(entries)/partSize+1) // never full
+		parts := make(chan part, len(entries)/firstPart+1) // never full
 		var converter sync.WaitGroup
 		defer converter.Wait()
 		converter.Go(func() {
 			defer close(parts)
-			for chunk := range slices.Chunk(entries, partSize) {
-				ops, err := t.prepare(chunk, retries)
+			for rest, size := entries, firstPart; len(rest) > 0; rest, size = rest[size:], 2*size {
+				size = min(size, len(rest))
+				ops, err := t.prepare(rest[:size], retries)
 				parts <- part{ops, err}
 			}
 		})
@@ -84,7 +88,8 @@ func (t *txn) prepareInParts(entries []*entry, retries bool) iter.Seq2[[]*op, er
 // for each that the table refused before.
 func (t *txn) prepare(entries []*entry, retries bool) ([]*op, error) {
 	n := len(t.data)
-	m := opMaker{t, map[string]*sqldb.Write{}, make([]byte, n), make([]sqldb.Value, n), make([]bool, n)}
+	m := opMaker{txn: t, writes: map[string]*sqldb.Write{}, actions: make([]byte, n), values: make([]sqldb.Value, n), given: make([]bool, n)}
+	m.room = make([]sqldb.Value, 0, len(entries)*(n+len(t.own)))
 	ops, block := make([]*op, 0, len(entries)), make([]op, len(entries))
 	for i, e := range entries {
 		o := &block[i]
@@ -158,7 +163,7 @@ func (m *opMaker) setSourceColumns() {
 }
 
 func (m *opMaker) bind(o *op) {
-	o.args = append(make([]sqldb.Value, 0, len(o.key)+len(m.data)+len(m.own)), o.key...)
+	o.args = append(m.room, o.key...)
 	for i, part := range m.sourceColumns().keyPart {
 		if part >= 0 || m.data[i].Generated {
 			m.actions[i] = leave
@@ -172,6 +177,7 @@ func (m *opMaker) bind(o *op) {
 		h.forms = o.newForms
 		o.args = h.appendTo(o.args, sqldb.Boolean(o.state != store.Live))
 	}
+	o.args, m.room = slices.Clip(o.args), o.args[len(o.args):]
 	if o.write = m.writes[string(m.actions)]; o.write == nil {
 		var columns [keep + 1][]*sqldb.Column
 		for i, action := range m.actions {

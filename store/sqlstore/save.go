@@ -42,7 +42,7 @@ func (t *txn) save(ctx context.Context, p *plan) ([]*entry, error) {
 	if !t.alone && t.needsAlone(p) {
 		return nil, errAlone
 	}
-	if t.layout != JSON {
+	if t.layout != JSON && t.alone {
 		if err := t.learnColumns(p.entries); err != nil {
 			return nil, err
 		}

@@ -101,7 +101,8 @@ func (e *entry) inherits(name string) bool {
 }
 
 // learnColumns notes the source columns that entries are the first to have,
-// and fails if the table lacks any of theirs.
+// and fails if the table lacks any of theirs. A shared transaction leaves that
+// to one that is alone, as soon as encodeRow meets such a column.
 func (t *txn) learnColumns(entries []*entry) error {
 	src, unseen := t.sourceColumns(), map[string][]byte{}
 	for _, e := range entries {
@@ -137,9 +138,6 @@ func (t *txn) learnColumns(entries []*entry) error {
 	if len(missing) > 0 {
 		return &unknownColumns{names: missing, samples: unseen}
 	}
-	if !t.alone {
-		return errAlone
-	}
 	t.meta.sources, t.sources = append(t.meta.sources, names...), nil
 	return nil
 }
@@ -160,7 +158,7 @@ func (t *txn) encodeRow(e *entry, values []sqldb.Value, given []bool) (forms, er
 		case place == placeIgnored:
 			f.set(i, sqldb.Bare)
 			continue
-		case place == placeMissing: // of a parked row; learnColumns has seen all others
+		case place == placeMissing: // once alone, only of a parked row: learnColumns has seen all others
 			return nil, sqldb.NewRefusal(fmt.Sprintf("the table no longer has column %q", name))
 		case given[place]:
 			return nil, fmt.Errorf("%w: column %q and another differ only in case, and the table has one column for both; ignore one", cdc.ErrInvalidEvent, name)
@@ -177,8 +175,11 @@ func (t *txn) encodeRow(e *entry, values []sqldb.Value, given []bool) (forms, er
 		f.set(i, values[place].Form)
 		given[place] = true
 	}
-	if known < len(e.row) {
-		return nil, nil // it still has inherited columns, and so stays an adopted row
+	switch {
+	case known == len(e.row):
+		return f, nil
+	case !t.alone:
+		return nil, errAlone
 	}
-	return f, nil
+	return nil, nil // it still has inherited columns, and so stays an adopted row
 }
