@@ -24,7 +24,8 @@ func (m *member) poll(ctx context.Context) error {
 		}
 		fetches := m.client.PollFetches(ctx)
 		limit := m.budget.polled()
-		m.client.UpdateFetchMaxBytes(limit, limit)
+		// A share for each partition, so that a batch has work for each writer.
+		m.client.UpdateFetchMaxBytes(limit, limit/int32(min(m.Writers, max(1, m.progress.holds()))))
 		err := m.pump.call(ctx, func() error { return m.pump.receive(ctx, fetches) })
 		m.client.AllowRebalance()
 		if err != nil {

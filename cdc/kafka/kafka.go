@@ -55,10 +55,14 @@ type Config struct {
 	// never excuses a loss after that first read.
 	AcceptMissingStart bool
 
-	// BatchSize and BatchBytes limit one transaction; zero means 5,000 messages
+	// BatchSize and BatchBytes limit one batch; zero means 5,000 messages
 	// and 12 MiB. The consumer never waits to fill a batch. It holds about five
 	// times BatchBytes of messages, whatever the backlog.
 	BatchSize, BatchBytes int
+	// Writers is how many transactions may write a large batch at once, each
+	// with its own partitions. Zero means one. More pay where the database has
+	// cores to spare, and never with SQLite.
+	Writers int
 	// CheckInterval is how often the topics are looked at and parked rows are
 	// retried. Zero means 2 seconds.
 	CheckInterval time.Duration
@@ -115,8 +119,8 @@ func New(c Config) (*Consumer, error) {
 		return nil, errors.New("a consumer needs a Group")
 	case len(c.Topics) == 0:
 		return nil, errors.New("a consumer needs Topics")
-	case c.BatchSize < 0 || c.BatchBytes < 0 || c.CheckInterval < 0 || c.RetryFor < 0:
-		return nil, errors.New("BatchSize, BatchBytes, CheckInterval and RetryFor cannot be negative")
+	case c.BatchSize < 0 || c.BatchBytes < 0 || c.Writers < 0 || c.CheckInterval < 0 || c.RetryFor < 0:
+		return nil, errors.New("BatchSize, BatchBytes, Writers, CheckInterval and RetryFor cannot be negative")
 	}
 	for topic, s := range c.Topics {
 		if topic == "" || s == nil {
@@ -127,6 +131,7 @@ func New(c Config) (*Consumer, error) {
 	c.Topics = maps.Clone(c.Topics)
 	c.BatchSize = cmp.Or(c.BatchSize, 5000)
 	c.BatchBytes = cmp.Or(c.BatchBytes, 12<<20)
+	c.Writers = cmp.Or(c.Writers, 1)
 	c.CheckInterval = cmp.Or(c.CheckInterval, 2*time.Second)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	return &Consumer{config: c, topics: slices.Sorted(maps.Keys(c.Topics))}, nil

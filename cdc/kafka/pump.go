@@ -2,12 +2,9 @@ package kafka
 
 import (
 	"context"
-	"errors"
 	"slices"
-	"time"
 
 	"github.com/cdcapply/cdcapply/cdc"
-	"github.com/cdcapply/cdcapply/cdc/stream"
 )
 
 // A pump queues the messages of the partitions that the member holds, and
@@ -25,18 +22,6 @@ type pump struct {
 	queuedBytes int
 	// writing is with the writer, and ready comes next. Either may be nil.
 	writing, ready *job
-}
-
-// A job is one batch: a transaction for each stream that has messages in it.
-type job struct {
-	parts   []part
-	written chan struct{}
-}
-
-type part struct {
-	to       *stream.Stream
-	messages []cdc.Message
-	batch    *stream.Batch
 }
 
 func newPump(m *member) *pump {
@@ -111,22 +96,8 @@ func (p *pump) cut(ctx context.Context) *job {
 	for ; n < min(len(p.queue), p.BatchSize) && size < p.BatchBytes; n++ {
 		size += sizeOf(&p.queue[n])
 	}
-	j := &job{written: make(chan struct{})}
-	for from, to := 0, 0; from < n; from = to {
-		for to < n && p.queue[to].Topic == p.queue[from].Topic {
-			to++
-		}
-		s := p.Topics[p.queue[from].Topic]
-		i := slices.IndexFunc(j.parts, func(p part) bool { return p.to == s })
-		if i < 0 {
-			i, j.parts = len(j.parts), append(j.parts, part{to: s})
-		}
-		j.parts[i].messages = append(j.parts[i].messages, p.queue[from:to]...)
-	}
+	j := p.newJob(ctx, p.queue[:n])
 	p.queue, p.queuedBytes = slices.Delete(p.queue, 0, n), p.queuedBytes-size
-	for i, part := range j.parts {
-		j.parts[i].batch = part.to.Decode(ctx, part.messages...)
-	}
 	return j
 }
 
@@ -160,41 +131,4 @@ func (p *pump) drop(ids []partitionID) <-chan struct{} {
 	none := make(chan struct{})
 	close(none)
 	return none
-}
-
-// write applies the pump's jobs, in order.
-func (m *member) write(ctx context.Context) error {
-	for {
-		select {
-		case j := <-m.pump.jobs:
-			for _, part := range j.parts {
-				if err := m.retry(ctx, storeMayRecover, func() error { return m.apply(ctx, part) }); err != nil {
-					return err
-				}
-			}
-			close(j.written)
-		case <-ctx.Done():
-			return nil
-		}
-	}
-}
-
-func (m *member) apply(ctx context.Context, p part) error {
-	began := time.Now()
-	results, err := p.batch.Apply(ctx)
-	if m.Hooks.Applied != nil && (err == nil || len(results) > 0) {
-		m.Hooks.Applied(p.messages, results, time.Since(began))
-	}
-	for _, r := range results {
-		if r.Outcome == cdc.DeadLettered {
-			bad := &p.messages[r.Index]
-			m.Logger.Warn("kept a dead letter", "topic", bad.Topic, "partition", bad.Partition, "offset", bad.Offset)
-		}
-	}
-	if err == nil {
-		m.progress.note(p.messages)
-	} else if refusal, ok := errors.AsType[*stream.Error](err); ok {
-		m.progress.note(p.messages[:refusal.Index])
-	}
-	return err
 }

@@ -68,12 +68,11 @@ func (d *dbFlags) register(fs *flag.FlagSet) {
 
 func (d *dbFlags) location() string { return cmp.Or(d.url, os.Getenv("SINK_DB")) }
 
-func (d *dbFlags) open() (*sql.DB, error) {
+func (d *dbFlags) open() (*sql.DB, dburl.Kind, error) {
 	if d.location() == "" {
-		return nil, usageError("give -db, or set SINK_DB")
+		return nil, 0, usageError("give -db, or set SINK_DB")
 	}
-	db, _, err := dburl.Open(d.location())
-	return db, err
+	return dburl.Open(d.location())
 }
 
 type tableStore = sqlstore.Store[string, cdc.Row]

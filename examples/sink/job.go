@@ -50,7 +50,7 @@ func (j *job) run(ctx context.Context, do func() error) (err error) {
 			return err
 		}
 	}
-	if j.db, err = j.database.open(); err != nil {
+	if j.db, _, err = j.database.open(); err != nil {
 		return err
 	}
 	defer j.db.Close()

@@ -87,7 +87,7 @@ func deadLettersCommand(ctx context.Context, args []string, stdout, stderr io.Wr
 	if *apply && *discard {
 		return usageError("use -apply or -discard, not both")
 	}
-	db, err := database.open()
+	db, _, err := database.open()
 	if err != nil {
 		return err
 	}

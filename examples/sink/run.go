@@ -17,6 +17,7 @@ import (
 	"github.com/cdcapply/cdcapply/cdc/kafka"
 	"github.com/cdcapply/cdcapply/cdc/stream"
 	"github.com/cdcapply/cdcapply/internal/cli"
+	"github.com/cdcapply/cdcapply/internal/dburl"
 	"github.com/cdcapply/cdcapply/internal/format"
 	"github.com/cdcapply/cdcapply/store/sqlstore"
 )
@@ -100,13 +101,17 @@ func (f *runFlags) openStream(ctx context.Context, db *sql.DB, name string, deco
 }
 
 func (f *runFlags) run(ctx context.Context, log *slog.Logger) error {
-	db, err := f.database.open()
+	db, kind, err := f.database.open()
 	if err != nil {
 		return err
 	}
 	defer db.Close()
 
 	c := f.consumer
+	if kind == dburl.SQLite {
+		c.Writers = 1
+	}
+	db.SetMaxIdleConns(c.Writers + 1) // a new connection must prepare its statements again
 	c.Logger, c.Topics = log, map[string]*stream.Stream{}
 	tables := slices.Compact(slices.Sorted(maps.Values(f.routes)))
 	streams := map[string]*stream.Stream{}

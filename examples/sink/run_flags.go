@@ -48,8 +48,9 @@ func (f *runFlags) register(fs *flag.FlagSet) {
 	fs.StringVar(&f.consumer.Group, "group", "", "the consumer `group`, one for each target database (default: made from -db and -topic)")
 	fs.BoolVar(&f.untilCaughtUp, "until-caught-up", false, "exit once all that the topics held at the start is applied")
 	fs.BoolVar(&f.consumer.AcceptMissingStart, "accept-missing-start", false, "begin a topic although retention has removed its first records")
-	fs.IntVar(&f.consumer.BatchSize, "batch-size", 5000, "the most `messages` in one transaction")
-	fs.Var(&f.batchBytes, "batch-bytes", "the largest `size` of one transaction's messages")
+	fs.IntVar(&f.consumer.BatchSize, "batch-size", 5000, "the most `messages` in one batch")
+	fs.Var(&f.batchBytes, "batch-bytes", "the largest `size` of one batch's messages")
+	fs.IntVar(&f.consumer.Writers, "writers", 2, "how many `transactions` may write a large batch at once; SQLite takes one")
 	fs.DurationVar(&f.sessionTimeout, "session-timeout", 10*time.Second, "how long a killed process keeps its partitions")
 	fs.DurationVar(&f.consumer.RetryFor, "retry-for", 0, "give up when Kafka or the database has failed for this long (default: never, or 1m with -until-caught-up)")
 	fs.DurationVar(&f.clockSkew, "clock-skew", 5*time.Second, "how far the source's clock may step before a change counts as out of order")
@@ -89,8 +90,8 @@ func (f *runFlags) parse(args []string, help io.Writer) error {
 		return usageError("give -topic TOPIC=TABLE")
 	case toLetters:
 		return usageError("dead letters need a topic of their own")
-	case f.consumer.BatchSize < 1 || f.sessionTimeout < time.Second || f.consumer.RetryFor < 0 || f.clockSkew <= 0:
-		return usageError("-batch-size must be at least 1, -session-timeout at least 1s and -clock-skew above 0, and -retry-for cannot be negative")
+	case min(f.consumer.BatchSize, f.consumer.Writers) < 1 || f.sessionTimeout < time.Second || f.consumer.RetryFor < 0 || f.clockSkew <= 0:
+		return usageError("-batch-size and -writers must be at least 1, -session-timeout at least 1s and -clock-skew above 0, and -retry-for cannot be negative")
 	}
 	if f.untilCaughtUp && f.consumer.RetryFor == 0 {
 		f.consumer.RetryFor = time.Minute

@@ -18,12 +18,16 @@ import (
 // pace is 1,000 events a second.
 const pace = time.Millisecond
 
+// warmUp is how many rounds are not counted. The broker spends them compiling,
+// with a core that the others then lack.
+const warmUp = 20
+
 // latency compares the time from produce to commit with that of one bare
 // commit: an unguarded statement, in a transaction of its own. The consumer is
 // that of `sink run`, but in this process, so that its hook can stop the clock.
 func (b *bench) latency(ctx context.Context) error {
 	s := b.usual()
-	s.events, s.rounds = b.scaled(2000), 6 // the first round only warms up
+	s.events, s.rounds = b.scaled(2000), warmUp+5
 	w := generate(s)
 	bare, err := b.enter(ctx, postgresPipelined, w)
 	if err == nil {
@@ -44,17 +48,20 @@ func (b *bench) latency(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		var committed samples
+		if round < warmUp {
+			if _, err := bare.feed(ctx, "fill", w.round(round), 100); err != nil {
+				return err
+			}
+			continue
+		}
 		paced(w.events, func(i int) {
 			took, failure := bare.feed(ctx, "bare commit", w.round(round)[i:i+1], 1)
-			committed, err = append(committed, float64(took)), errors.Join(err, failure)
+			theirs, err = append(theirs, float64(took)), errors.Join(err, failure)
 		})
 		if err != nil {
 			return err
 		}
-		if round > 0 {
-			ours, theirs = append(ours, produced...), append(theirs, committed...)
-		}
+		ours = append(ours, produced...)
 	}
 	cancel(nil)
 	<-p.stopped
@@ -62,6 +69,14 @@ func (b *bench) latency(ctx context.Context) error {
 	const detail = "%s from produce to commit, against %s for a bare commit"
 	b.add(figure{"latency/p50", theirs.median() / ours.median(), 0}, detail, duration(ours.median()), duration(theirs.median()))
 	b.add(figure{"latency/p99", theirs.quantile(0.99) / ours.quantile(0.99), 0.1}, detail, duration(ours.quantile(0.99)), duration(theirs.quantile(0.99)))
+	for _, part := range []struct {
+		name  string
+		times samples
+	}{{"broker", p.acknowledged}, {"write", p.written}} {
+		times := part.times[warmUp*w.events:]
+		b.add(figure{"latency/" + part.name + "-p99", theirs.quantile(0.99) / times.quantile(0.99), 0},
+			"%s, and %s at p50", duration(times.quantile(0.99)), duration(times.median()))
+	}
 	ctx, want := context.WithoutCancel(ctx), fold(w.fill, w.changes)
 	return errors.Join(check(ctx, "the consumer", p.table, want), check(ctx, bare.name, bare.sink.table, want))
 }
@@ -86,6 +101,10 @@ type probe struct {
 	latencies chan time.Duration
 	stopped   chan struct{}
 	fail      context.CancelCauseFunc
+
+	// Two parts of each event's time: until the broker confirms it to the
+	// producer, and the transaction that writes it.
+	acknowledged, written samples
 }
 
 // startProbe returns once the table is filled. The consumer runs until ctx
@@ -124,11 +143,12 @@ func (b *bench) startProbe(ctx context.Context, fail context.CancelCauseFunc, w 
 	return p, nil
 }
 
-func (p *probe) applied(messages []cdc.Message, results []stream.Result, _ time.Duration) {
+func (p *probe) applied(messages []cdc.Message, results []stream.Result, took time.Duration) {
 	now := time.Since(p.began)
 	for _, r := range results {
 		for _, h := range messages[r.Index].Headers {
 			if sent, err := time.ParseDuration(string(h.Value)); err == nil && h.Key == sentHeader {
+				p.written = append(p.written, float64(took))
 				p.latencies <- now - sent
 			}
 		}
@@ -137,13 +157,19 @@ func (p *probe) applied(messages []cdc.Message, results []stream.Result, _ time.
 
 // measure produces a log at the pace, and returns how long each event took.
 func (p *probe) measure(ctx context.Context, log []change) (took samples, err error) {
+	ready := make([][]*kgo.Record, len(log))
+	for i := range log {
+		ready[i] = log[i].appendRecords(nil)
+	}
 	paced(len(log), func(i int) {
-		records := log[i].appendRecords(nil)
-		records[0].Headers = []kgo.RecordHeader{{Key: sentHeader, Value: []byte(time.Since(p.began).String())}}
+		records, sent := ready[i], time.Now()
+		records[0].Headers = []kgo.RecordHeader{{Key: sentHeader, Value: []byte(sent.Sub(p.began).String())}}
 		for _, r := range records {
 			p.topic.producer.Produce(ctx, r, func(_ *kgo.Record, err error) {
 				if err != nil {
 					p.fail(err)
+				} else if r == records[0] {
+					p.acknowledged = append(p.acknowledged, float64(time.Since(sent)))
 				}
 			})
 		}
@@ -156,5 +182,5 @@ func (p *probe) measure(ctx context.Context, log []change) (took samples, err er
 			return nil, context.Cause(ctx)
 		}
 	}
-	return took, nil
+	return took, p.topic.producer.Flush(ctx)
 }

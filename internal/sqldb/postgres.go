@@ -31,11 +31,12 @@ func (postgres) TableOptions() string { return "" }
 func (postgres) BytesLiteral(text string) string { return "'" + text + "'" }
 
 // The planner's settings keep a table that was analysed while tiny from being
-// scanned. They make any scan that remains look costly enough to compile.
+// scanned. They make any scan that remains look costly enough to compile. No plan
+// depends on the values, and for a small batch planning costs more than running.
 var postgresSettings = [][2]string{
 	{"client_encoding", "UTF8"}, {"TimeZone", "UTC"}, {"DateStyle", "ISO, YMD"}, {"IntervalStyle", "iso_8601"},
 	{"bytea_output", "hex"}, {"extra_float_digits", "3"},
-	{"enable_seqscan", "off"}, {"enable_bitmapscan", "off"}, {"jit", "off"},
+	{"enable_seqscan", "off"}, {"enable_bitmapscan", "off"}, {"jit", "off"}, {"plan_cache_mode", "force_generic_plan"},
 }
 
 var postgresEnter, postgresUndo = func() (enter, undo string) {
