@@ -56,6 +56,7 @@ func TestNewRefusesBadSettings(t *testing.T) {
 		"Group":     func(c *kafka.Config) { c.Group = "" },
 		"Topics":    func(c *kafka.Config) { c.Topics = nil },
 		"a stream":  func(c *kafka.Config) { c.Topics["x"] = nil },
+		"Writers":   func(c *kafka.Config) { c.Writers = -1 },
 		"BatchSize": func(c *kafka.Config) { c.BatchSize = -1 },
 	} {
 		c := kafka.Config{Brokers: []string{"127.0.0.1:1"}, Group: group, Topics: map[string]*stream.Stream{topic: s}}

@@ -19,7 +19,7 @@ const handOverWait = 5 * time.Second
 
 // A member is one run of a consumer. Its goroutines are:
 //
-//	poll ──▶ pump (checks, queues, decodes) ──▶ write
+//	poll ──▶ pump (checks, queues, decodes) ──▶ write (a goroutine for each lane)
 //	           ▲
 //	  the group's callbacks, and watch
 //

@@ -61,7 +61,7 @@ func updateEach(ctx context.Context, c *Conn, head string, t *Table, w Write, ro
 	var args []any
 	for _, row := range rows {
 		args = appendArgs(appendArgs(args[:0], d, w.Set, row[len(t.Key):]), d, t.Key, row)
-		n, err := execBriefly(ctx, c, statement, args)
+		n, err := c.exec(ctx, statement, true, args)
 		if err != nil {
 			return 0, err
 		}
@@ -74,7 +74,7 @@ func deleteEach(ctx context.Context, c *Conn, t *Table, keys [][]Value) error {
 	statement := "DELETE FROM " + t.SQL + " WHERE " + keyMatches(c.Dialect, t)
 	var uncounted [][]Value
 	for _, key := range keys {
-		n, err := execBriefly(ctx, c, statement, appendArgs(nil, c.Dialect, t.Key, key))
+		n, err := c.exec(ctx, statement, true, appendArgs(nil, c.Dialect, t.Key, key))
 		if err != nil {
 			return err
 		}
@@ -83,16 +83,4 @@ func deleteEach(ctx context.Context, c *Conn, t *Table, keys [][]Value) error {
 		}
 	}
 	return c.confirm(ctx, t, uncounted, 0)
-}
-
-// execBriefly runs a statement on one row. SQLite's drivers start a goroutine
-// to watch a context, which costs more than such a statement does.
-func execBriefly(ctx context.Context, c *Conn, statement string, args []any) (int, error) {
-	if _, local := c.Dialect.(sqlite); local {
-		if err := ctx.Err(); err != nil {
-			return 0, err
-		}
-		ctx = context.Background()
-	}
-	return c.exec(ctx, statement, true, args)
 }

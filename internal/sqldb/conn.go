@@ -295,6 +295,9 @@ func (c *Conn) query(ctx context.Context, query string, again bool, args []any, 
 }
 
 func (c *Conn) prepare(ctx context.Context, statement string, wanted bool) (stmt *sql.Stmt, err error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	if stmt = c.prepared[statement]; stmt != nil || !wanted {
 		return stmt, nil
 	}

@@ -7,8 +7,11 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
+
+	"github.com/cdcapply/cdcapply/internal/jsonscan"
 )
 
 type sqlite struct{}
@@ -95,6 +98,9 @@ func (sqlite) arg(col *Column, v Value) any {
 
 // sqliteNumber returns text as an integer or a float, if it is one.
 func sqliteNumber(text []byte) any {
+	if n, ok := jsonscan.ParseUint(text); ok && n <= math.MaxInt64 {
+		return int64(n)
+	}
 	if isPlainInt(text) {
 		if n, err := strconv.ParseInt(string(text), 10, 64); err == nil {
 			return n
@@ -119,6 +125,12 @@ func (sqlite) after(cols []*Column, bind func(int) string) (condition, order str
 	return afterTuple(cols, bind)
 }
 
+// unwatched is a context that only Err tells the end of. SQLite's drivers start
+// a goroutine to watch any other, which costs more than a brief statement does.
+type unwatched struct{ context.Context }
+
+func (unwatched) Done() <-chan struct{} { return nil }
+
 // sqliteParams is small, because drivers bind n parameters in n² steps.
 const sqliteParams = 100
 
@@ -133,7 +145,7 @@ func (d sqlite) selectRows(ctx context.Context, c *Conn, t *Table, cols []*Colum
 	var args []any
 	for start, chunk := range chunks(keys, n, chunkSize) {
 		args = appendArgs(args[:0], d, t.Key, chunk...)
-		if err := c.query(ctx, head+strings.Join(tuples[:len(chunk)], ", ")+tail, len(chunk) == n, args, numbered(start, each)); err != nil {
+		if err := c.query(unwatched{ctx}, head+strings.Join(tuples[:len(chunk)], ", ")+tail, len(chunk) == n, args, numbered(start, each)); err != nil {
 			return err
 		}
 	}
@@ -142,14 +154,14 @@ func (d sqlite) selectRows(ctx context.Context, c *Conn, t *Table, cols []*Colum
 
 // OR ABORT overrides a table's ON CONFLICT REPLACE, which would delete another row.
 func (sqlite) insertRows(ctx context.Context, c *Conn, t *Table, cols []*Column, rows [][]Value) error {
-	return insertValues(ctx, c, t, "INSERT OR ABORT INTO "+t.SQL, "", cols, rows, sqliteParams)
+	return insertValues(unwatched{ctx}, c, t, "INSERT OR ABORT INTO "+t.SQL, "", cols, rows, sqliteParams)
 }
 
 func (sqlite) updateRows(ctx context.Context, c *Conn, t *Table, w Write, rows [][]Value) (bool, error) {
-	n, err := updateEach(ctx, c, "UPDATE OR ABORT "+t.SQL, t, w, rows)
+	n, err := updateEach(unwatched{ctx}, c, "UPDATE OR ABORT "+t.SQL, t, w, rows)
 	return n == len(rows), err
 }
 
 func (sqlite) deleteRows(ctx context.Context, c *Conn, t *Table, keys [][]Value) error {
-	return deleteEach(ctx, c, t, keys)
+	return deleteEach(unwatched{ctx}, c, t, keys)
 }
