@@ -29,7 +29,7 @@ func eraseCommand(ctx context.Context, args []string, stdout, stderr io.Writer) 
 			return liftErasure(ctx, j, key, stdout)
 		}
 		// The store erases the letters in its own table in any case.
-		letters, closeLetters, err := place.open(ctx, &brokers, j.store, j.name)
+		letters, closeLetters, err := place.open(&brokers, j.store, j.name)
 		if err != nil {
 			return err
 		}

@@ -46,7 +46,7 @@ func (l *letterFlags) register(fs *flag.FlagSet) {
 }
 
 // open returns no letters if they are off.
-func (l *letterFlags) open(ctx context.Context, k *kafkaFlags, s *tableStore, table string) (_ deadLetters, closeLetters func(), _ error) {
+func (l *letterFlags) open(k *kafkaFlags, s *tableStore, table string) (_ deadLetters, closeLetters func(), _ error) {
 	switch {
 	case l.inTable:
 		return s.DeadLetters(), func() {}, nil
@@ -97,7 +97,7 @@ func deadLettersCommand(ctx context.Context, args []string, stdout, stderr io.Wr
 	if err != nil {
 		return err
 	}
-	letters, closeLetters, err := place.open(ctx, &brokers, s, *name)
+	letters, closeLetters, err := place.open(&brokers, s, *name)
 	if err != nil {
 		return err
 	}

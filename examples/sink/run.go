@@ -81,7 +81,7 @@ func (f *runFlags) openStream(ctx context.Context, db *sql.DB, name string, deco
 		})
 		return holds, err
 	}
-	letters, closeLetters, err := f.letters.open(ctx, &f.brokers, s, name)
+	letters, closeLetters, err := f.letters.open(&f.brokers, s, name)
 	if err != nil {
 		return nil, nil, err
 	}
