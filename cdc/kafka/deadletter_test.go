@@ -1,10 +1,14 @@
 package kafka_test
 
 import (
+	"context"
+	"fmt"
+	"sync/atomic"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/cdcapply/cdcapply/cdc"
@@ -92,4 +96,27 @@ func TestDeadLettersRefuseATopicWithRetention(t *testing.T) {
 		wantError(t, r.tryCatchUp(), kafka.ErrUnfitTopic, "cleanup.policy=compact")
 		r.wantOffsets("positions", r.positions(), 1)
 	}
+}
+
+// leaderless fails once, as the topic does while a leader is being elected.
+type leaderless struct {
+	*kafka.DeadLetters
+	failed atomic.Bool
+}
+
+func (l *leaderless) Put(ctx context.Context, letter cdc.DeadLetter) error {
+	if !l.failed.Swap(true) {
+		return fmt.Errorf("listing offsets: %w", kerr.LeaderNotAvailable)
+	}
+	return l.DeadLetters.Put(ctx, letter)
+}
+
+func TestDeadLetterOutlastsAnElection(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1, nil)
+	must(t, r.cluster.CreateTopic("dead", 1, map[string]string{"cleanup.policy": "compact"}))
+	r.stream = r.newStream(r.table, &leaderless{DeadLetters: r.deadLetters("t")})
+	r.produce(0, "a=bad", "b=1")
+	r.catchUp()
+	r.wantRows("b=1")
 }

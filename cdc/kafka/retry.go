@@ -88,6 +88,9 @@ func storeMayRecover(err error) bool {
 	if _, refused := errors.AsType[*stream.Error](err); refused {
 		return false
 	}
+	if _, letters := errors.AsType[*kerr.Error](err); letters { // those that are kept in a topic
+		return brokerMayRecover(err)
+	}
 	var t interface{ Temporary() bool }
 	return (errors.As(err, &t) && t.Temporary()) || lostConnection(err)
 }

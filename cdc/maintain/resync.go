@@ -83,6 +83,9 @@ func (v *view) beginEpoch(marks map[string]string, starts map[string]int64, opts
 	if opts.NoSnapshot && v.resync.Unswept {
 		return refuse("the last resync has had no sweep; sweep first, or resync with another snapshot")
 	}
+	if n := len(v.stream.Epochs); n > 0 && opts.NoSnapshot { // the rows stay, whichever tables they came from
+		next.Table, next.SeveralTables = v.stream.Epochs[n-1].Table, v.stream.Epochs[n-1].SeveralTables
+	}
 	v.stream.Epochs = append(v.stream.Epochs, next)
 
 	resync := state.Resync{Unswept: next.Replaces, LogEpoch: v.resync.LogEpoch}

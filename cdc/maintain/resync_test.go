@@ -9,6 +9,8 @@ import (
 	"github.com/cdcapply/cdcapply/cdc"
 	"github.com/cdcapply/cdcapply/cdc/maintain"
 	"github.com/cdcapply/cdcapply/cdc/stream"
+	"github.com/cdcapply/cdcapply/internal/state"
+	"github.com/cdcapply/cdcapply/store"
 )
 
 type sweepOptions = maintain.SweepOptions[string]
@@ -193,6 +195,18 @@ func TestResyncWithoutASnapshotSkipsNothing(t *testing.T) {
 		r.equalsSource()
 		r.sweepRefuses(sweepOptions{Force: true}, "nothing to sweep")
 	})
+}
+
+func TestSeveralTablesAreKnownUntilASnapshot(t *testing.T) {
+	r := newRig(t, inMemory(t), newWorld(1), stream.Auto)
+	check(t, r.store.Update(r.ctx, store.Query[string]{Marks: []string{state.StreamMark}}, func(b *store.Batch[string, item]) error {
+		return state.WriteMark(b.Marks, state.StreamMark, state.Stream{Epochs: []state.Epoch{{Table: "eu", SeveralTables: true}}})
+	}))
+	for _, noSnapshot := range []bool{true, false} {
+		epoch := must(r.Resync(r.ctx, maintain.ResyncOptions{NewTopic: true, NoSnapshot: noSnapshot}))(t)
+		e := must(state.ReadMark[state.Stream](must(r.store.Marks(r.ctx))(t), state.StreamMark))(t).Epochs[epoch]
+		same(t, "what is known of the tables", []bool{noSnapshot, noSnapshot}, []bool{e.Table == "eu", e.SeveralTables})
+	}
 }
 
 func TestResyncClearsCheckpointsAndSetsTheOrder(t *testing.T) {

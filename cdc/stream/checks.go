@@ -74,7 +74,8 @@ func (w *writer[V]) checkTables(at place, c *cdc.Change[V], v version.Version) e
 	if e.Table == "" {
 		e.Table = c.Table
 	}
-	other := c.Table != "" && c.Table != e.Table
+	// Shards on different servers can have one name, but not one topic.
+	other := c.Table != "" && c.Table != e.Table || at.Topic != e.Partitions[0].Topic
 	e.SeveralTables = e.SeveralTables || other
 	truncated := w.floors.Truncated
 	isNew := truncated.Less(v.WithTie(0)) // a re-send differs only in its tie

@@ -58,6 +58,7 @@ func TestChecks(t *testing.T) {
 		{name: "one delete excuses one tombstone", messages: inLog(write("A", 3), remove("A", 2), tombstone("A"), tombstone("A")), outcomes: "applied stale ignored", stop: "tombstone"},
 		{name: "a truncate of one of two tables", messages: inLog(write("A", 1).of("eu"), write("B", 2).of("us"), truncate(3).of("eu")), outcomes: "applied applied", stop: "several source tables"},
 		{name: "a truncate of another table", messages: inLog(write("A", 1).of("eu"), truncate(2).of("us")), outcomes: "applied", stop: "several source tables"},
+		{name: "a truncate of a table of the same name", messages: append(inLog(write("A", 1).of("t")), cdc.Message{Topic: "u", Value: message(0, 0, truncate(2).of("t")).Value}), outcomes: "applied", stop: "several source tables"},
 		{name: "another table's row from before a truncate", messages: inLog(truncate(2).of("eu"), write("A", 1).of("us")), outcomes: "truncated", stop: "several source tables"},
 		{name: "a table renamed after its truncate", messages: inLog(truncate(1).of("old"), write("A", 2).of("new"), truncate(1).of("old")), outcomes: "truncated applied truncated"},
 		{name: "a tombstone in log order", order: stream.Log, messages: inLog(write("A", 1), tombstone("A"), tombstone("A")), outcomes: "applied deleted deleted"},

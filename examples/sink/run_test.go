@@ -250,6 +250,14 @@ func TestFormatOutlastsTheRun(t *testing.T) {
 	}
 }
 
+func TestMistakenFormatIsNotSaved(t *testing.T) {
+	s := newShop(t)
+	s.change("items", 1, `"name":"a"`)
+	s.expect(1, s.catchUp("-format", "debezium-flat"), "envelope")
+	s.expect(0, s.catchUp())
+	s.holds("items", "name", "a")
+}
+
 func TestEachTopicHasItsOwnFormat(t *testing.T) {
 	s := newShop(t)
 	s.change("items", 1, `"name":"a"`)

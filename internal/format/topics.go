@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cdcapply/cdcapply/cdc"
 	"github.com/cdcapply/cdcapply/cdc/debezium"
@@ -44,7 +45,7 @@ func NewTopics(f Format, c debezium.Config[cdc.Row], marks map[string]string) (*
 func (t *Topics) Decode(ctx context.Context, dst []cdc.Change[cdc.Row], m cdc.Message) ([]cdc.Change[cdc.Row], error) {
 	d, ok := t.decoders.Load(m.Topic)
 	if !ok {
-		made, err := t.newDecoder(ctx, m.Topic)
+		made, err := t.newDecoder(m.Topic)
 		if err != nil {
 			return dst, err
 		}
@@ -53,7 +54,7 @@ func (t *Topics) Decode(ctx context.Context, dst []cdc.Change[cdc.Row], m cdc.Me
 	return d.(cdc.Decoder[cdc.Row]).Decode(ctx, dst, m)
 }
 
-func (t *Topics) newDecoder(ctx context.Context, topic string) (cdc.Decoder[cdc.Row], error) {
+func (t *Topics) newDecoder(topic string) (cdc.Decoder[cdc.Row], error) {
 	settle := func(ctx context.Context, f Format) (Format, error) {
 		if t.Save == nil || f == t.saved[topic] {
 			return f, nil
@@ -61,10 +62,8 @@ func (t *Topics) newDecoder(ctx context.Context, topic string) (cdc.Decoder[cdc.
 		return t.Save(ctx, topic, f)
 	}
 	if t.format != Auto {
-		if _, err := settle(ctx, t.format); err != nil {
-			return nil, err
-		}
-		return New(t.format, t.config)
+		d, err := New(t.format, t.config)
+		return &named{Decoder: d, format: t.format, settle: settle}, err
 	}
 	a, err := newAuto(t.config)
 	if err != nil {
@@ -73,6 +72,27 @@ func (t *Topics) newDecoder(ctx context.Context, topic string) (cdc.Decoder[cdc.
 	a.decided.Store(uint32(t.saved[topic]))
 	a.settle = settle
 	return a, nil
+}
+
+// named saves its format once that has read a change, so that a mistaken flag
+// does not outlast its run.
+type named struct {
+	cdc.Decoder[cdc.Row]
+	format  Format
+	settle  func(context.Context, Format) (Format, error)
+	settled atomic.Bool
+}
+
+func (n *named) Decode(ctx context.Context, dst []cdc.Change[cdc.Row], m cdc.Message) ([]cdc.Change[cdc.Row], error) {
+	more, err := n.Decoder.Decode(ctx, dst, m)
+	if err != nil || len(more) == len(dst) || m.Value == nil || n.settled.Load() {
+		return more, err
+	}
+	if _, err := n.settle(ctx, n.format); err != nil {
+		return dst, err
+	}
+	n.settled.Store(true)
+	return more, nil
 }
 
 // SaveIn is a [Topics.Save] for s. A format that was named replaces the saved

@@ -61,8 +61,9 @@ func TestJSONForms(t *testing.T) {
 	pin(t, Payload{Row: row, Unavailable: []string{"b"}, Exhaustive: true}, `{"row":{"a":1.50},"unavailable":["b"],"exhaustive":true}`)
 	pin(t, Floors{Truncated: v, Snapshot: Floor{w}, Horizon: Floor{v}}, `{"truncated":"int:1","snapshot":["int:2"],"horizon":["int:1"]}`)
 	pin(t, Stream{Restoring: true, Epochs: []Epoch{{
-		Starts: map[string]int64{p.Mark(): 9}, Order: LogOrder, Scheme: "kafka", Topic: "t", Partitions: []Partition{p}, Snapshot: v, TruncatedAt: 4,
-	}}}, `{"epochs":[{"starts":{"position/t/3":9},"order":"log","scheme":"kafka","topic":"t","partitions":[{"topic":"t","partition":3}],"snapshot":"int:1","truncatedAt":4}],"restoring":true}`)
+		Starts: map[string]int64{p.Mark(): 9}, Replaces: true, Order: LogOrder, Scheme: "kafka", Topic: "t", Table: "s", SeveralTables: true,
+		Partitions: []Partition{p}, Snapshot: v, TruncatedAt: 4,
+	}}}, `{"epochs":[{"starts":{"position/t/3":9},"replaces":true,"order":"log","scheme":"kafka","topic":"t","table":"s","severalTables":true,"partitions":[{"topic":"t","partition":3}],"snapshot":"int:1","truncatedAt":4}],"restoring":true}`)
 	pin(t, Position{Partition: p, Epoch: 1, Next: 2, Checkpoint: "c", Gap: 1, Streamed: true, Highest: v, Time: 5},
 		`{"topic":"t","partition":3,"epoch":1,"next":2,"checkpoint":"c","gap":1,"streamed":true,"highest":"int:1","time":5}`)
 	pin(t, Resync{Unswept: true, LogEpoch: 2, Rewound: true}, `{"unswept":true,"logEpoch":2,"rewound":true}`)

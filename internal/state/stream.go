@@ -56,7 +56,7 @@ type Epoch struct {
 	// Topic is the one topic whose offsets are the versions, in log order.
 	Topic string `json:"topic,omitempty"`
 	// Table is the first source table that a change named, and SeveralTables
-	// says that one named another.
+	// says that one named another, or came through another topic.
 	Table         string `json:"table,omitempty"`
 	SeveralTables bool   `json:"severalTables,omitempty"`
 	// Partitions lists those that have held a change or a control message.

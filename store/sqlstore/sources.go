@@ -175,11 +175,13 @@ func (t *txn) encodeRow(e *entry, values []sqldb.Value, given []bool) (forms, er
 		f.set(i, values[place].Form)
 		given[place] = true
 	}
-	switch {
-	case known == len(e.row):
+	if known == len(e.row) {
 		return f, nil
-	case !t.alone:
-		return nil, errAlone
+	}
+	for name := range e.row {
+		if !t.alone && !slices.Contains(t.meta.sources, name) && !e.inherits(name) {
+			return nil, errAlone
+		}
 	}
 	return nil, nil // it still has inherited columns, and so stays an adopted row
 }
