@@ -302,6 +302,6 @@ func TestParkedRowsAreRetried(t *testing.T) {
 
 	child.freed.Store(false)
 	grandchild.freed.Store(false)
-	r.start(parkers)
+	defer r.start(parkers).stop()
 	await(t, "a retry while running", grandchild.freed.Load)
 }

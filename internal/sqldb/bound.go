@@ -31,9 +31,13 @@ func insertValues(ctx context.Context, c *Conn, t *Table, head, tail string, col
 	tuple := "(" + list(cols, func(_ int, col *Column) string { return c.Dialect.param(col, 0) }) + ")"
 	n := max(1, maxParams/len(cols))
 	var args []any
+	statement, tuples := "", 0
 	for _, chunk := range chunks(rows, n, chunkSize) {
+		if len(chunk) != tuples {
+			statement, tuples = head+strings.Repeat(tuple+", ", len(chunk)-1)+tuple+tail, len(chunk)
+		}
 		args = appendArgs(args[:0], c.Dialect, cols, chunk...)
-		count, err := c.exec(ctx, head+strings.Repeat(tuple+", ", len(chunk)-1)+tuple+tail, len(chunk) == n, args)
+		count, err := c.exec(ctx, statement, len(chunk) == n, args)
 		if err == nil && count < len(chunk) {
 			err = c.confirm(ctx, t, chunk, len(chunk))
 		}

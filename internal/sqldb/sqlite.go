@@ -154,7 +154,11 @@ func (d sqlite) selectRows(ctx context.Context, c *Conn, t *Table, cols []*Colum
 
 // OR ABORT overrides a table's ON CONFLICT REPLACE, which would delete another row.
 func (sqlite) insertRows(ctx context.Context, c *Conn, t *Table, cols []*Column, rows [][]Value) error {
-	return insertValues(unwatched{ctx}, c, t, "INSERT OR ABORT INTO "+t.SQL, "", cols, rows, sqliteParams)
+	params := sqliteParams // rows that are each other's parents must share a statement
+	if c.mode == Snapshot {
+		params = len(cols) // quicker, and after a refusal the caller tries the other mode
+	}
+	return insertValues(unwatched{ctx}, c, t, "INSERT OR ABORT INTO "+t.SQL, "", cols, rows, params)
 }
 
 func (sqlite) updateRows(ctx context.Context, c *Conn, t *Table, w Write, rows [][]Value) (bool, error) {
