@@ -2,8 +2,8 @@
 // source, in whatever order and however often the events arrive.
 //
 // An [Event] is an op, a key, a version and data. An [Applier] merges events
-// into a store and reports an [Outcome] for each. One function, merge in
-// rule.go, makes every decision. To start from the bytes of Debezium or Kafka
+// into a store and reports an [Outcome] for each. One rule makes every
+// decision, in every store. To start from the bytes of Debezium or Kafka
 // messages, see the package stream.
 //
 // The caller must guarantee that:

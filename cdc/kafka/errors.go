@@ -9,7 +9,7 @@ import (
 
 var (
 	// ErrDataLoss is the cause when records that the table needs may be gone
-	// from Kafka. The error names the cure. A restart is none.
+	// from Kafka. The error names the cure. Restarting does not help.
 	ErrDataLoss = errors.New("data may be lost")
 	// ErrMissingStart is the loss that [Config.AcceptMissingStart] accepts. An
 	// error that wraps it wraps [ErrDataLoss] too.

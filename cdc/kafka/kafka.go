@@ -41,7 +41,8 @@ type Config struct {
 	Topics map[string]*stream.Stream
 	// Options are for TLS, SASL, timeouts and the like. Those that say what is
 	// read, from where, at which isolation, how much at once and when it is
-	// committed are overridden, as are the group's callbacks.
+	// committed are overridden, as are the group's callbacks. Those that would
+	// switch a safeguard off are refused.
 	Options []kgo.Opt
 
 	// ResumeFromGroup is for a store that does not keep its marks as long as

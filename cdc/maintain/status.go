@@ -162,7 +162,9 @@ func (e Explanation) String() string {
 	case e.State == store.Deleted && e.Version == e.Status.Truncated:
 		text += ", by a truncate or sweep"
 	case e.State == store.Erased:
-		text = fmt.Sprintf("erased: every event is dropped until that is lifted, so far up to version %v", e.Version)
+		if text = "erased: every event is dropped until that is lifted"; e.Version.Scheme() != startScheme {
+			text += fmt.Sprintf(", so far up to version %v", e.Version)
+		}
 	case e.State == store.Incomplete && len(e.Missing) > 0:
 		text += fmt.Sprintf(": no value has arrived for the columns %q", e.Missing)
 	case e.State == store.Incomplete:

@@ -11,12 +11,13 @@ import (
 )
 
 func eraseCommand(ctx context.Context, args []string, stdout, stderr io.Writer) error {
-	j := newJob("erase", "[-dead-letters topic:NAME -brokers HOST:PORT] [-lift] KEY", stderr)
+	j := newJob("erase", "[-dead-letters topic:NAME -brokers HOST:PORT] [-force] [-lift] KEY", stderr)
 	var brokers kafkaFlags
 	var place letterFlags
 	brokers.register(j.FlagSet)
 	place.register(j.FlagSet)
 	lift := j.Bool("lift", false, "end the erasure, so that newer changes apply again")
+	force := j.Bool("force", false, "erase a key of which the table has no record")
 	key, err := j.parseKey(args)
 	if err != nil {
 		return err
@@ -42,11 +43,12 @@ func eraseCommand(ctx context.Context, args []string, stdout, stderr io.Writer) 
 		if err != nil {
 			return err
 		}
+		if before.State == store.Absent && !*force {
+			return errors.New("the table has no record of this key, so nothing was erased; check its spelling, such as '{\"id\":7}', " +
+				"or add -force to remove it from the history and the dead letters and keep it out")
+		}
 		if err := j.table.Erase(ctx, key, others...); err != nil {
 			return err
-		}
-		if before.State == store.Absent {
-			fmt.Fprintln(stderr, "The table had no record of this key. If it should have, check the key's spelling.")
 		}
 		fmt.Fprintf(stdout, "%s: erased\n", oneLine(key))
 		return nil

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 
 	"github.com/cdcapply/cdcapply/cdc"
 	"github.com/cdcapply/cdcapply/internal/cli"
@@ -31,6 +32,8 @@ func newFlagSet(name, synopsis string, help io.Writer) *flag.FlagSet {
 	return fs
 }
 
+var inDays = regexp.MustCompile(`^invalid value "\d+[dw]"`)
+
 // parse leaves the arguments in fs.Args, wherever they stand among the flags.
 func parse(fs *flag.FlagSet, args []string) error {
 	help := fs.Output()
@@ -41,6 +44,8 @@ func parse(fs *flag.FlagSet, args []string) error {
 	case errors.Is(err, flag.ErrHelp):
 		fs.Usage()
 		return err
+	case err != nil && inDays.MatchString(err.Error()):
+		return usageError(dburl.Redact(err.Error()) + "; the longest unit is the hour, so a week is 168h")
 	case err != nil:
 		return usageError(dburl.Redact(err.Error()))
 	}

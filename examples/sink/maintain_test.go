@@ -219,7 +219,9 @@ func TestExplainPruneAndErase(t *testing.T) {
 	s.holds("items", "id", "")
 	s.expect(0, s.on("erase", "-lift", "2"), "lifted")
 	s.expect(1, s.on("erase", "-lift", "2"), "not erased")
-	s.expect(0, s.on("erase", "9"), "no record of this key")
+	s.expect(1, s.on("erase", "9"), "no record of this key", "-force")
+	s.expect(0, s.on("explain", "9"), "never seen")
+	s.expect(0, s.on("erase", "-force", "9"), "erased")
 }
 
 func TestExplainSaysThatTheHistoryBeganLate(t *testing.T) {
@@ -239,6 +241,7 @@ func TestJobsRefuseBadCommandLines(t *testing.T) {
 		"give one key":            s.on("explain"),
 		"is not one":              s.on("erase", `{"id":`),
 		"give a -window":          s.on("prune"),
+		"a week is 168h":          s.on("prune", "-window", "7d"),
 		"give -brokers":           s.on("resync"),
 		"-force needs -sweep":     s.on("resync", "-brokers", s.brokers, "-force"),
 		"does not go with -sweep": s.on("resync", "-sweep", "-order", "log"),
@@ -249,6 +252,8 @@ func TestJobsRefuseBadCommandLines(t *testing.T) {
 	} {
 		s.expect(2, args, words)
 	}
+	s.expect(1, []string{"status", "-db", s.file, "-table", "typo"}, "`sink run` sets a table up")
+	s.expect(1, s.catchUp("-keep-deleted"), "KeepDeleted is -keep-deleted")
 	s.expect(1, s.on("verify", "-source", s.file+".typo"), "-source is neither")
 	s.expect(1, s.on("resync", "-brokers", s.brokers, "-topic", "typo"), "typo")
 }

@@ -37,11 +37,8 @@ func runCommand(ctx context.Context, args []string, _, stderr io.Writer) error {
 	}
 	tuneMemory(f.consumer.BatchBytes)
 	err := f.run(ctx, f.logger(stderr))
-	switch {
-	case errors.Is(err, context.Canceled) && !f.untilCaughtUp:
+	if errors.Is(err, context.Canceled) && !f.untilCaughtUp {
 		return nil // a signal during the set-up
-	case errors.Is(err, sqlstore.ErrUnknownColumn):
-		return fmt.Errorf("%w (the flags are -add-columns and -ignore)", err)
 	}
 	return err
 }

@@ -44,7 +44,7 @@ func (f *runFlags) register(fs *flag.FlagSet) {
 	f.letters.register(fs)
 	f.decoding.Register(fs)
 	f.routes, f.batchBytes = map[string]string{}, 12<<20
-	fs.Func("topic", "apply a topic to an existing table, as `TOPIC=TABLE`; repeat it for more", f.addRoutes)
+	fs.Func("topic", "apply a topic to a table, as `TOPIC=TABLE`; repeat it for more", f.addRoutes)
 	fs.StringVar(&f.consumer.Group, "group", "", "the consumer `group`, one for each target database (default: made from -db and -topic)")
 	fs.BoolVar(&f.untilCaughtUp, "until-caught-up", false, "exit once all that the topics held at the start is applied")
 	fs.BoolVar(&f.consumer.AcceptMissingStart, "accept-missing-start", false, "begin a topic although retention has removed its first records")
@@ -90,8 +90,14 @@ func (f *runFlags) parse(args []string, help io.Writer) error {
 		return usageError("give -topic TOPIC=TABLE")
 	case toLetters:
 		return usageError("dead letters need a topic of their own")
-	case min(f.consumer.BatchSize, f.consumer.Writers) < 1 || f.sessionTimeout < time.Second || f.consumer.RetryFor < 0 || f.clockSkew <= 0:
-		return usageError("-batch-size and -writers must be at least 1, -session-timeout at least 1s and -clock-skew above 0, and -retry-for cannot be negative")
+	case f.consumer.BatchSize < 1 || f.consumer.Writers < 1:
+		return usageError("-batch-size and -writers must be at least 1")
+	case f.sessionTimeout < time.Second:
+		return usageError("-session-timeout must be at least 1s")
+	case f.consumer.RetryFor < 0:
+		return usageError("-retry-for cannot be negative")
+	case f.clockSkew <= 0:
+		return usageError("-clock-skew must be above 0")
 	}
 	if f.untilCaughtUp && f.consumer.RetryFor == 0 {
 		f.consumer.RetryFor = time.Minute

@@ -16,6 +16,7 @@ import (
 	"github.com/cdcapply/cdcapply/cdc/debezium"
 	"github.com/cdcapply/cdcapply/internal/cli"
 	"github.com/cdcapply/cdcapply/internal/format"
+	"github.com/cdcapply/cdcapply/internal/sqldb"
 	"github.com/cdcapply/cdcapply/store/sqlstore"
 )
 
@@ -60,7 +61,9 @@ func (t *tableFlags) setUp(ctx context.Context, db *sql.DB, name string, decodin
 	if s, err = sqlstore.New(db, c); err != nil {
 		return nil, err
 	}
-	if err := s.Setup(ctx); err != nil {
+	if err := s.Setup(ctx); errors.Is(err, sqldb.ErrNoTable) {
+		return nil, fmt.Errorf("%w; only -layout json makes the table itself", err)
+	} else if err != nil {
 		return nil, err
 	}
 	if t.adopt {
@@ -70,10 +73,7 @@ func (t *tableFlags) setUp(ctx context.Context, db *sql.DB, name string, decodin
 		}
 		log.Info("adopted", "table", name, "rows", rows)
 	}
-	if err = s.Check(ctx); errors.Is(err, sqlstore.ErrUnversioned) {
-		err = fmt.Errorf("%w (the flag is -adopt)", err)
-	}
-	return s, err
+	return s, s.Check(ctx)
 }
 
 // forTable narrows -key, -ignore and -type to one table. A column that is

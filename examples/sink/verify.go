@@ -60,7 +60,7 @@ func (s *sourceFlags) open(ctx context.Context, j *job) (_ *maintain.SQLReader, 
 	reader, err := maintain.NewSQLReader(ctx, db, schema, name, key...)
 	if err != nil {
 		db.Close()
-		return nil, nil, fmt.Errorf("the source: %w", err)
+		return nil, nil, fmt.Errorf("the source (-source, -source-table): %w", err)
 	}
 	return reader, func() { db.Close() }, nil
 }

@@ -68,11 +68,11 @@ func run(ctx context.Context, kind dburl.Kind) (err error) {
 	}
 
 	fmt.Printf(`
-Source   %s
-Target   %s
-Kafka    %s
-Connect  %s
-Logs     %s
+SOURCE='%s'
+TARGET='%s'
+KAFKA=%s
+
+Connect is at %s, and the logs are in %s.
 
 Keep the target's customers table equal to the source's:
 
