@@ -75,7 +75,7 @@ func (b *bench) latency(ctx context.Context) error {
 	}{{"broker", p.acknowledged}, {"write", p.written}} {
 		times := part.times[warmUp*w.events:]
 		b.add(figure{"latency/" + part.name + "-p99", theirs.quantile(0.99) / times.quantile(0.99), 0},
-			"%s, and %s at p50", duration(times.quantile(0.99)), duration(times.median()))
+			"%s; %s at p50, and %s at most", duration(times.quantile(0.99)), duration(times.median()), duration(times.quantile(1)))
 	}
 	ctx, want := context.WithoutCancel(ctx), fold(w.fill, w.changes)
 	return errors.Join(check(ctx, "the consumer", p.table, want), check(ctx, bare.name, bare.sink.table, want))
