@@ -165,10 +165,11 @@ func (w *workload) update(r *rand.Rand, t table, where string) string {
 }
 
 // lostRace reports a duplicate key or a deadlock, which roll a transaction back.
+// MySQL ends one that runs through a waiting TRUNCATE or ALTER only by a timeout.
 func lostRace(err error) bool {
 	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
 		return slices.Contains([]string{"23505", "40P01"}, e.Code)
 	}
 	e, ok := errors.AsType[*mysql.MySQLError](err)
-	return ok && slices.Contains([]uint16{1062, 1213}, e.Number)
+	return ok && slices.Contains([]uint16{1062, 1205, 1213}, e.Number)
 }
