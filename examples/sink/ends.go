@@ -42,26 +42,30 @@ func (l *logFlags) topicsOf(ctx context.Context, j *job) ([]string, error) {
 	return slices.Compact(topics), err
 }
 
-const brokerWait = 30 * time.Second
-
-func (l *logFlags) connect(ctx context.Context, j *job) (topics []string, cl *kgo.Client, err error) {
-	if topics, err = l.topicsOf(ctx, j); err == nil {
-		cl, err = l.client()
+// ask calls read with a client, a deadline and the table's topics.
+func (l *logFlags) ask(ctx context.Context, j *job, read func(context.Context, *kgo.Client, []string) ([]maintain.Offset, error)) ([]maintain.Offset, error) {
+	topics, err := l.topicsOf(ctx, j)
+	if err != nil {
+		return nil, err
 	}
-	return topics, cl, err
+	cl, err := l.client()
+	if err != nil {
+		return nil, err
+	}
+	defer cl.Close()
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	return read(ctx, cl, topics)
 }
 
 // A lister is a method of kadm.Client that lists one offset of each partition.
 type lister func(*kadm.Client, context.Context, ...string) (kadm.ListedOffsets, error)
 
 func (l *logFlags) list(ctx context.Context, j *job, list lister) ([]maintain.Offset, error) {
-	topics, cl, err := l.connect(ctx, j)
-	if err != nil {
-		return nil, err
-	}
-	defer cl.Close()
-	ctx, cancel := context.WithTimeout(ctx, brokerWait)
-	defer cancel()
+	return l.ask(ctx, j, list.read)
+}
+
+func (list lister) read(ctx context.Context, cl *kgo.Client, topics []string) ([]maintain.Offset, error) {
 	listed, err := list(kadm.NewClient(cl), ctx, topics...)
 	if err != nil {
 		return nil, fmt.Errorf("listing the offsets of %q: %w", topics, err)
@@ -90,14 +94,9 @@ func (l *logFlags) ends(j *job) maintain.Ends {
 		return nil
 	}
 	return func(ctx context.Context) ([]maintain.Offset, error) {
-		topics, cl, err := l.connect(ctx, j)
-		if err != nil {
-			return nil, err
-		}
-		defer cl.Close()
-		ctx, cancel := context.WithTimeout(ctx, brokerWait)
-		defer cancel()
-		return kafka.Ends(cl, topics...)(ctx)
+		return l.ask(ctx, j, func(ctx context.Context, cl *kgo.Client, topics []string) ([]maintain.Offset, error) {
+			return kafka.Ends(cl, topics...)(ctx)
+		})
 	}
 }
 

@@ -7,11 +7,8 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"math"
 	"strconv"
 	"strings"
-
-	"github.com/cdcapply/cdcapply/internal/jsonscan"
 )
 
 type sqlite struct{}
@@ -98,9 +95,6 @@ func (sqlite) arg(col *Column, v Value) any {
 
 // sqliteNumber returns text as an integer or a float, if it is one.
 func sqliteNumber(text []byte) any {
-	if n, ok := jsonscan.ParseUint(text); ok && n <= math.MaxInt64 {
-		return int64(n)
-	}
 	if isPlainInt(text) {
 		if n, err := strconv.ParseInt(string(text), 10, 64); err == nil {
 			return n

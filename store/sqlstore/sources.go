@@ -178,9 +178,11 @@ func (t *txn) encodeRow(e *entry, values []sqldb.Value, given []bool) (forms, er
 	if known == len(e.row) {
 		return f, nil
 	}
-	for name := range e.row {
-		if !t.alone && !slices.Contains(t.meta.sources, name) && !e.inherits(name) {
-			return nil, errAlone
+	if !t.alone {
+		for name := range e.row {
+			if !slices.Contains(t.meta.sources, name) && !e.inherits(name) {
+				return nil, errAlone
+			}
 		}
 	}
 	return nil, nil // it still has inherited columns, and so stays an adopted row
