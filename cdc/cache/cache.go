@@ -37,6 +37,10 @@ type Config[K comparable, V any] struct {
 	// Order is best left as it is, unless a stop asks for [stream.Log], as that at
 	// a failover does.
 	Order stream.Order
+	// TrustSnapshots is your word that the topic's last snapshot holds the whole
+	// table, so that rows which it lacks were deleted at the source. It is needed
+	// only if the topic has several and cannot show that; see [kafka.OldSnapshot].
+	TrustSnapshots bool
 	// Transform changes rows or leaves them out; see [stream.Config].
 	Transform func(row V) (_ V, keep bool, _ error)
 	// OnChange is called after a row has changed, with nil for one that did not or
@@ -78,7 +82,7 @@ func Start[K comparable, V any](ctx context.Context, c Config[K, V]) (*Map[K, V]
 	}
 	go func() {
 		defer close(m.stopped)
-		if m.err = catchUp(ctx, consumer, c.Kafka, maintain.New(table), c.Order); m.err == nil {
+		if m.err = catchUp(ctx, consumer, &c, maintain.New(table)); m.err == nil {
 			close(m.caughtUp)
 			m.err = cmp.Or(consumer.Run(ctx), context.Cause(ctx))
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -104,9 +105,21 @@ func TestLogOrderGoesThroughAFailover(t *testing.T) {
 func TestAnOldSecondSnapshotReplacesTheRows(t *testing.T) {
 	t.Parallel()
 	m, _, err := start(t, cache.Config[int, Customer]{},
-		`{"id":1}`, change("r", 1, 10, 1), `{"id":2}`, change("r", 2, 10, 1), `{"id":3}`, change("c", 3, 20, 2),
+		`{"id":1}`, change("r", 1, 10, 1), `{"id":2}`, change("r", 2, 10, 1), `{"id":3}`, strings.Replace(change("c", 3, 20, 2), "null", `\"15\"`, 1),
 		`{"id":2}`, change("r", 2, 30, 3), `{"id":4}`, change("c", 4, 40, 4))
 	if want := (map[int]Customer{2: {2, "at 30"}, 4: {4, "at 40"}}); err != nil || !maps.Equal(m.Rows(), want) {
 		t.Errorf("got %v, %v", m.Rows(), err)
+	}
+}
+
+func TestASnapshotThatMayBeFilteredNeedsTrust(t *testing.T) {
+	t.Parallel()
+	records := []string{`{"id":1}`, change("r", 1, 10, 1), `{"id":2}`, change("r", 2, 10, 1), `{"id":2}`, change("r", 2, 30, 3), `{"id":4}`, change("c", 4, 40, 4)}
+	if m, _, err := start(t, cache.Config[int, Customer]{}, records...); cdc.CodeOf(err) != "snapshot-unproven" {
+		t.Errorf("got %v, %v", m.Rows(), err)
+	}
+	m, _, err := start(t, cache.Config[int, Customer]{TrustSnapshots: true}, records...)
+	if want := (map[int]Customer{2: {2, "at 30"}, 4: {4, "at 40"}}); err != nil || !maps.Equal(m.Rows(), want) {
+		t.Errorf("with trust: got %v, %v", m.Rows(), err)
 	}
 }

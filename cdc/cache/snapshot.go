@@ -18,7 +18,8 @@ import (
 
 // catchUp is the consumer's CatchUp, but goes on from the topic's last snapshot
 // if it has several. Nobody can resync a map, and each start would meet them again.
-func catchUp[V any](ctx context.Context, consumer *kafka.Consumer, c kafka.Config, jobs *maintain.Table[string, V], order stream.Order) error {
+func catchUp[K comparable, V any](ctx context.Context, consumer *kafka.Consumer, config *Config[K, V], jobs *maintain.Table[string, V]) error {
+	c := config.Kafka
 	err := consumer.CatchUp(ctx)
 	stop, ok := errors.AsType[*stream.Error](err)
 	if !ok || cdc.CodeOf(stop) != "second-snapshot" {
@@ -29,12 +30,17 @@ func catchUp[V any](ctx context.Context, consumer *kafka.Consumer, c kafka.Confi
 		return err
 	}
 	defer client.Close()
-	starts, err := kafka.OldSnapshot(ctx, client, c.Topics[stop.Topic], stop, time.Now())
-	if starts == nil {
+	old, err := kafka.FindOldSnapshot(ctx, client, c.Topics[stop.Topic], stop, time.Now())
+	if old == nil {
 		return errors.Join(stop, err)
 	}
-	cmp.Or(c.Logger, slog.Default()).Warn("going on from the topic's last snapshot, and deleting the rows that it lacks", "topic", stop.Topic)
-	if _, err := jobs.Resync(ctx, maintain.ResyncOptions{Offsets: starts, Order: order}); err != nil {
+	if !old.Whole && !old.Covers && !config.TrustSnapshots {
+		return &cdc.Error{Code: "snapshot-unproven", Topic: stop.Topic, Options: []string{"TrustSnapshots"}, Err: fmt.Errorf(
+			"the last snapshot of topic %q may lack rows, and nothing shows whether the source deleted them or a filter left them out; "+
+				"set TrustSnapshots if it is whole, or else have the connector send a whole one", stop.Topic)}
+	}
+	cmp.Or(c.Logger, slog.Default()).Info("going on from the topic's last snapshot, and deleting the rows that it lacks", "topic", stop.Topic)
+	if _, err := jobs.Resync(ctx, maintain.ResyncOptions{Offsets: old.Offsets, Order: config.Order}); err != nil {
 		return err
 	}
 	// An incomplete row or a half-done key change may be one that the sweep removes.

@@ -1,9 +1,9 @@
 package kafka
 
 import (
-	"bytes"
 	"cmp"
 	"context"
+	"hash/maphash"
 	"iter"
 	"time"
 
@@ -15,14 +15,31 @@ import (
 	"github.com/cdcapply/cdcapply/version"
 )
 
-// OldSnapshot serves a stream that has stopped at a second snapshot. If Kafka
-// had that message by the given time, it returns the offsets at which to resync:
-// those where the topic's last snapshot of that age begins. It reads the whole
-// topic to find them. The client stays the caller's.
+// An OldSnapshot is a snapshot in a topic's past, from which a new table could go
+// on: resync the table at Offsets, let it catch up, and sweep.
 //
-// It returns none if the snapshot shows that the connector took it without a
-// restart. Such a blocking snapshot may hold only some of the rows.
-func OldSnapshot(ctx context.Context, client *kgo.Client, s *stream.Stream, stop *stream.Error, by time.Time) ([]maintain.Offset, error) {
+// That deletes the rows that the snapshot lacks. It is wrong after a blocking
+// snapshot with a filter, whose messages look like those of a whole one. So do it
+// unasked only if the snapshot is Whole, or Covers all that the table holds.
+type OldSnapshot struct {
+	_ struct{}
+
+	// Offsets are where it begins, on every partition.
+	Offsets []maintain.Offset
+	// Whole says that the connector took it as it does its first one: at a start,
+	// before it streamed anything. Only PostgreSQL's positions can show that. Like
+	// the first, it is then trusted to hold the whole table.
+	Whole bool
+	// Covers says that it, or a later change, names every row that the earlier
+	// messages left. That is found out for up to 2 million rows on a partition.
+	Covers bool
+}
+
+// FindOldSnapshot serves a stream that has stopped at a second snapshot. If Kafka
+// had that message by the given time, it returns the topic's last snapshot of
+// that age, and else nil. It reads the whole topic twice. The client stays the
+// caller's.
+func FindOldSnapshot(ctx context.Context, client *kgo.Client, s *stream.Stream, stop *stream.Error, by time.Time) (*OldSnapshot, error) {
 	logs, err := takeSurvey(ctx, client, stop.Topic)
 	if err != nil {
 		return nil, err
@@ -33,20 +50,19 @@ func OldSnapshot(ctx context.Context, client *kgo.Client, s *stream.Stream, stop
 		return nil, err
 	}
 	last, err := lastSnapshot(changesIn(ctx, client, s, logs), by)
-	if last == nil || last.blocking {
+	if last == nil {
 		return nil, err
 	}
-	var starts []maintain.Offset
+	old := &OldSnapshot{Covers: true}
 	for _, id := range logs.ids() {
-		start, hasRows := last.starts[id.number]
-		if !hasRows {
-			if start, err = firstAfter(changesIn(ctx, client, s, survey{id: logs[id]}), last.began, logs[id].stable); err != nil {
-				return nil, err
-			}
+		start, err := old.weigh(changesIn(ctx, client, s, survey{id: logs[id]}), last, logs[id].stable)
+		if err != nil {
+			return nil, err
 		}
-		starts = append(starts, maintain.Offset{Topic: id.topic, Partition: id.number, Next: start})
+		old.Offsets = append(old.Offsets, maintain.Offset{Topic: id.topic, Partition: id.number, Next: start})
 	}
-	return starts, nil
+	old.Whole = last.followsRestart()
+	return old, nil
 }
 
 // A sighting is a change in the record that holds it.
@@ -87,56 +103,38 @@ func (m moment) before(n moment) bool {
 	return cmp.Or(m.sent.Compare(n.sent), m.made.Compare(n.made)) < 0
 }
 
-// run names the start of the connector that sent s, if its version of Debezium says.
-func (s *sighting) run() []byte {
-	for _, h := range s.record.Headers {
-		if h.Key == "__debezium.context.runId" {
-			return h.Value
-		}
-	}
-	return nil
-}
-
 // A snapshot is the rows that share one source position.
 type snapshot struct {
+	position version.Version
 	began    moment
-	starts   map[int32]int64 // of the partitions that have some of them
-	blocking bool
+	starts   map[int32]int64 // of the partitions that have some of its rows
+	// previous is the version of the last change before it, and previousAt its moment.
+	previous   version.Version
+	previousAt moment
 }
 
 // lastSnapshot returns the last that began by the given time, or nil.
 func lastSnapshot(changes iter.Seq2[sighting, error], by time.Time) (last *snapshot, _ error) {
 	snapshots := map[version.Version]*snapshot{}
-	var lastRun []byte // of a change that was no row of a snapshot
-	lastPartition := int32(-1)
 	for c, err := range changes {
 		if err != nil {
 			return nil, err
 		}
-		if partition := c.record.Partition; partition != lastPartition {
-			lastPartition, lastRun = partition, nil
-		}
 		position := c.Version.WithTie(0)
-		if !c.Snapshot {
-			lastRun = c.run()
-		}
 		if !c.Snapshot || position.IsZero() {
 			continue
 		}
 		s := snapshots[position]
 		if s == nil {
-			s = &snapshot{began: c.moment(), starts: map[int32]int64{}}
+			s = &snapshot{position: position, began: c.moment(), starts: map[int32]int64{}}
 			snapshots[position] = s
 		}
-		if _, ok := s.starts[lastPartition]; !ok {
-			s.starts[lastPartition] = c.record.Offset
+		if _, ok := s.starts[c.record.Partition]; !ok {
+			s.starts[c.record.Partition] = c.record.Offset
 		}
 		if c.moment().before(s.began) {
 			s.began = c.moment()
 		}
-		// On PostgreSQL, a connector that begins with a snapshot knows no earlier commit.
-		followsCommit := position.Scheme() == version.Postgres(0, 0, 0).Scheme() && position.Parts()[0] != 0
-		s.blocking = s.blocking || followsCommit || lastRun != nil && bytes.Equal(lastRun, c.run())
 	}
 	for _, s := range snapshots {
 		if !s.began.sent.After(by) && (last == nil || last.began.before(s.began)) {
@@ -146,15 +144,50 @@ func lastSnapshot(changes iter.Seq2[sighting, error], by time.Time) (last *snaps
 	return last, nil
 }
 
-// firstAfter returns the offset of the first change since m, or else end.
-func firstAfter(changes iter.Seq2[sighting, error], m moment, end int64) (int64, error) {
+// includes reports whether c is a row of the snapshot, or follows its beginning.
+func (s *snapshot) includes(c *sighting) bool {
+	if start, hasRows := s.starts[c.record.Partition]; hasRows {
+		return c.record.Offset >= start
+	}
+	return !c.moment().before(s.began)
+}
+
+// followsRestart reports whether the connector knew of a commit just before the
+// snapshot, and of none when it took it. Only a new start does that. A blocking
+// snapshot keeps the position of the paused stream, with or without a commit.
+func (s *snapshot) followsRestart() bool {
+	postgres := version.Postgres(0, 0, 0).Scheme()
+	return s.previous.Scheme() == postgres && s.position.Scheme() == postgres && s.previous.Parts()[0] != 0 && s.position.Parts()[0] == 0
+}
+
+// mostKeys bounds the memory that finding out Covers takes, to about 60 MiB.
+const mostKeys = 2_000_000
+
+// weigh notes in o and s what one partition shows, and returns the offset at which s
+// begins there. That is end if nothing has followed.
+func (o *OldSnapshot) weigh(changes iter.Seq2[sighting, error], s *snapshot, end int64) (start int64, _ error) {
+	start = end
+	seed, left := maphash.MakeSeed(), map[uint64]struct{}{} // the keys of rows that only earlier messages hold
 	for c, err := range changes {
 		if err != nil {
 			return 0, err
 		}
-		if !c.moment().before(m) {
-			return c.record.Offset, nil
+		if start == end && s.includes(&c) {
+			start = c.record.Offset
+		}
+		earlier := start == end
+		if earlier && !c.Version.IsZero() && !c.moment().before(s.previousAt) {
+			s.previous, s.previousAt = c.Version, c.moment()
+		}
+		switch key := maphash.String(seed, c.Key); {
+		case !o.Covers || c.Op == cdc.Truncate:
+		case c.Op == cdc.Delete, !earlier && c.Op == cdc.Upsert && len(c.Unavailable) == 0:
+			delete(left, key)
+		case earlier:
+			left[key] = struct{}{}
+			o.Covers = len(left) <= mostKeys
 		}
 	}
-	return end, nil
+	o.Covers = o.Covers && len(left) == 0
+	return start, nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -21,7 +22,8 @@ import (
 
 // A second snapshot stops a table until a person resyncs it. But one that was in
 // the topic before the table was set up is old news, which each new copy would
-// meet again. There the replicator resyncs and sweeps by itself.
+// meet again. There the replicator resyncs and sweeps by itself, if that is sure to
+// delete no row that the source has.
 
 // backlogMark names the mark that holds a table's backlog.
 const backlogMark = "replicate/backlog"
@@ -66,12 +68,15 @@ func (r *Replicator) runThroughBacklog(ctx context.Context, consume func(*kafka.
 	}
 	defer client.Close()
 	var tried sync.Map // by topic
+	var doubts []error
 	for swept := false; ; {
 		stops, err := r.runOnce(ctx, client, consume, &tried)
 		again := errors.Is(err, errInterrupted)
 		for _, stop := range stops {
 			passed, err := r.Table(stop.Topic).passSnapshot(ctx, client, stop)
-			if err != nil {
+			if cdc.CodeOf(err) == "snapshot-unproven" {
+				doubts = append(doubts, err)
+			} else if err != nil {
 				return fmt.Errorf("%w; looking whether it is an old one: %w", stop, err)
 			}
 			again = again || passed
@@ -83,7 +88,7 @@ func (r *Replicator) runThroughBacklog(ctx context.Context, consume func(*kafka.
 			swept, again = true, r.sweepAll(ctx, client) == nil
 		}
 		if !again {
-			return err
+			return errors.Join(append([]error{err}, doubts...)...)
 		}
 	}
 }
@@ -137,11 +142,15 @@ func (r *Replicator) runOnce(ctx context.Context, client *kgo.Client, consume fu
 	return stops, err
 }
 
-// passSnapshot resyncs the table if it has stopped at an old snapshot.
+// passSnapshot resyncs the table if it has stopped at an old snapshot. One that
+// may hold only some of the rows is an error with the code snapshot-unproven.
 func (t *Table) passSnapshot(ctx context.Context, client *kgo.Client, stop *stream.Error) (passed bool, _ error) {
 	t.options.Logger.Info("looking whether the second snapshot is older than the table")
-	starts, err := kafka.OldSnapshot(ctx, client, t.Stream, stop, time.UnixMilli(t.backlog.SetUp))
-	if err != nil || starts == nil {
+	old, err := kafka.FindOldSnapshot(ctx, client, t.Stream, stop, time.UnixMilli(t.backlog.SetUp))
+	if err != nil || old == nil {
+		return false, err
+	}
+	if err := t.checkSweep(ctx, old); err != nil {
 		return false, err
 	}
 	jobs := maintain.New(t.Store)
@@ -154,11 +163,43 @@ func (t *Table) passSnapshot(ctx context.Context, client *kgo.Client, stop *stre
 	if err != nil || b.Epoch <= status.Epoch { // another process has got in first
 		return err == nil, err
 	}
-	_, err = jobs.Resync(ctx, maintain.ResyncOptions{Offsets: starts, Order: status.Order})
+	_, err = jobs.Resync(ctx, maintain.ResyncOptions{Offsets: old.Offsets, Order: status.Order})
 	if err == nil {
-		t.options.Logger.Warn("going on from an old snapshot, and deleting the rows that it lacks; if it held only some of the source's rows, repair the table")
+		t.options.Logger.Info("going on from an old snapshot, and deleting the rows that it lacks")
 	}
 	return err == nil, err
+}
+
+// checkSweep refuses a snapshot whose sweep could delete rows that the source has.
+func (t *Table) checkSweep(ctx context.Context, old *kafka.OldSnapshot) (err error) {
+	safe := old.Whole
+	if !safe && old.Covers {
+		safe, err = t.onlyStreamed(ctx)
+	}
+	if safe || err != nil {
+		return err
+	}
+	var starts []string
+	for _, o := range old.Offsets {
+		starts = append(starts, fmt.Sprintf("%d=%d", o.Partition, o.Next))
+	}
+	err = &cdc.Error{Code: "snapshot-unproven", Options: []string{"Resync", "Offsets", "Source"}, Err: fmt.Errorf(
+		"its topic's last snapshot may lack rows, and nothing shows whether the source deleted them or a filter left them out; "+
+			"if it is whole, resync at the offsets %s and then sweep with the source; if not, resync with a new snapshot", strings.Join(starts, ","))}
+	t.options.Logger.Warn("not going on from an old snapshot", "error", err) // other tables may run for long
+	return t.fail(err)
+}
+
+// onlyStreamed reports whether every row came from the topic. One that was
+// adopted or repaired can be missing from a snapshot that covers the topic.
+func (t *Table) onlyStreamed(ctx context.Context) (bool, error) {
+	for r, err := range t.Store.ScanHeads(ctx, false) {
+		x, damaged := stored.ParseExtra(r.Extra)
+		if err = cmp.Or(err, damaged); err != nil || !x.Seen.Valid {
+			return false, err
+		}
+	}
+	return true, nil
 }
 
 // keepSweeping sweeps a table once its old snapshot has been applied. Finding

@@ -36,6 +36,7 @@ var settings = []setting{
 	{"event.converting.failure.handling.mode", []string{"fail"}, nil, "a value that cannot be converted arrives as null"},
 	{"event.processing.failure.handling.mode", []string{"fail", ""}, nil, "a change that cannot be read is dropped"},
 	{"errors.tolerance", []string{"none", ""}, nil, "a change that cannot be written is dropped"},
+	{"snapshot.select.statement.overrides", []string{""}, nil, "a snapshot can lack rows, and would pass as whole"},
 	{"decimal.handling.mode", []string{"precise", "string", ""}, nil, "decimals are rounded"},
 	{"time.precision.mode", []string{"adaptive_time_microseconds", "adaptive", "isostring", "microseconds", "nanoseconds", "structured", ""}, nil, "times are cut to milliseconds"},
 	{"interval.handling.mode", []string{"string"}, postgresClasses, "a month becomes a fixed number of days"},
@@ -103,7 +104,11 @@ func (c connector) problems(name string) (problems []error) {
 	for _, s := range wanted {
 		applies := s.classes == nil || slices.ContainsFunc(s.classes, func(class string) bool { return strings.Contains(config["connector.class"], class) })
 		if applies && !slices.Contains(s.safe, strings.ToLower(strings.TrimSpace(config[s.name]))) {
-			problems = append(problems, &cdc.Error{Code: "lossy-setting", Err: fmt.Errorf("connector %q: %s; set %s=%s", name, s.loss, s.name, s.safe[0])})
+			cure := "set " + s.name + "=" + s.safe[0]
+			if s.safe[0] == "" {
+				cure = "remove " + s.name
+			}
+			problems = append(problems, &cdc.Error{Code: "lossy-setting", Err: fmt.Errorf("connector %q: %s; %s", name, s.loss, cure)})
 		}
 	}
 	return problems

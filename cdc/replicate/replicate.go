@@ -93,8 +93,9 @@ func New(db *sql.DB, c Config) (*Replicator, error) {
 // Run opens the tables and feeds them, as [kafka.Consumer.Run] does. Only one
 // call of Run or CatchUp may be under way.
 //
-// A second snapshot stops a table, unless the topic had it before the table was
-// set up. Then Run resyncs the table there, and sweeps.
+// A second snapshot stops a table. If the topic had it before the table was set
+// up, Run resyncs the table there and sweeps, provided that this is sure to delete
+// only rows that the source has deleted; see [kafka.OldSnapshot].
 func (r *Replicator) Run(ctx context.Context) error {
 	err := r.runThroughBacklog(ctx, (*kafka.Consumer).Run)
 	if ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
