@@ -56,10 +56,6 @@ type Decoder[V any] interface {
 // key that a person typed, before you look it up or erase it.
 func CanonicalKey(key []byte) (string, error) { return rowkey.Canonical(key) }
 
-// CompareKeys orders canonical keys as a person would: column by column in the
-// order of their names, and numbers by their value.
-func CompareKeys(a, b string) int { return rowkey.Compare(a, b) }
-
 // A Change is a decoded event, with what the checks of a stream need to know.
 type Change[V any] struct {
 	_ struct{}
@@ -84,8 +80,9 @@ type Change[V any] struct {
 	// repeats. It rises over one key's upserts, but an upsert's can be below that
 	// of the delete before it, as SQL Server's change_lsn can. 0 is unknown.
 	Step uint64
-	// KeyFrom says how Key was come by.
-	KeyFrom KeyFrom
+	// KeyFrom is how the library's decoders tell a stream that Key is not the
+	// message's own. Leave it zero, or copy it from a change that you wrap.
+	KeyFrom rowkey.Origin
 
 	// A key change is a delete with NewKey set and an upsert with OldKey set.
 	// A patch may stand for the upsert if it comes right after the delete, in one
@@ -99,36 +96,6 @@ type Change[V any] struct {
 	// Transaction is nil if the message does not say which one made the change.
 	Transaction *Transaction
 }
-
-// WithData returns c with data of another type, for a decoder that wraps another.
-func WithData[V, W any](c *Change[V], data W) Change[W] {
-	return Change[W]{
-		Event: Event[string, W]{
-			Op: c.Op, Exhaustive: c.Exhaustive, Key: c.Key, Version: c.Version,
-			Data: data, Columns: c.Columns, Unavailable: c.Unavailable, Schema: c.Schema,
-		},
-		Table: c.Table, Time: c.Time, Snapshot: c.Snapshot, EndsSnapshot: c.EndsSnapshot, Tombstone: c.Tombstone,
-		Step: c.Step, KeyFrom: c.KeyFrom, NewKey: c.NewKey, OldKey: c.OldKey, KeyChange: c.KeyChange, Transaction: c.Transaction,
-	}
-}
-
-// A KeyFrom says how a decoder came by a change's key, so that a stream can
-// refuse to mix keys that would put one row under two.
-type KeyFrom uint8
-
-const (
-	// KeyAsSent is the message's own key.
-	KeyAsSent KeyFrom = iota
-	// KeyAgreed is made of named columns. The message has that key, or none.
-	KeyAgreed
-	// KeyRespelt is the message's key in another spelling, or a part of it.
-	KeyRespelt
-	// KeyFromRow is made of named columns, and the message has another key.
-	KeyFromRow
-	// KeyPresumed is the message's key, taken for the named columns in a delete
-	// that has no row to prove it.
-	KeyPresumed
-)
 
 // A DeadLetter is a message that could not be decoded, kept for later.
 type DeadLetter struct {

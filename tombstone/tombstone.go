@@ -10,7 +10,6 @@
 package tombstone
 
 import (
-	"bytes"
 	"fmt"
 
 	"github.com/cdcapply/cdcapply/internal/jsonscan"
@@ -47,23 +46,16 @@ func (k Kind) String() string {
 
 // Classify says what raw is. It checks every byte.
 func Classify(raw []byte) Kind {
-	_, err := jsonscan.Parse(raw)
-	return ClassifyParsed(raw, err)
-}
-
-// ClassifyParsed is [Classify] for a caller that has just parsed raw as JSON,
-// with the error that this gave. It does not read raw a second time.
-func ClassifyParsed(raw []byte, parseErr error) Kind {
-	switch text := bytes.TrimLeft(raw, " \t\r\n"); {
+	switch value, err := jsonscan.Parse(raw); {
 	case raw == nil:
 		return Tombstone
 	case len(raw) == 0:
 		return Empty
-	case parseErr != nil || len(text) == 0:
+	case err != nil:
 		return Malformed
-	case text[0] == 'n':
+	case value.Kind() == jsonscan.Null:
 		return Null
-	case text[0] == '{':
+	case value.Kind() == jsonscan.Object:
 		return Object
 	}
 	return Other

@@ -136,7 +136,7 @@ func (d *decoder) describe(s *scratch, key jsonscan.Node) *schema.Table {
 
 func (d *decoder) read(s *scratch, raw []byte) (cdc.Row, error) {
 	value, err := d.Scan(&s.scanner, "value", raw)
-	switch kind := tombstone.ClassifyParsed(raw, err); {
+	switch kind := decode.Classify(value); {
 	case err != nil:
 		return nil, err
 	case kind == tombstone.Null:

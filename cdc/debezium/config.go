@@ -48,7 +48,8 @@ type Config[V any] struct {
 	Types map[string]Type
 	// SQLTypes are a target table's column types. A value bound for a decimal,
 	// float, date or time column is then refused if it has no schema or Type and
-	// could be read in two ways. Package sqlstore does that by itself.
+	// could be read in two ways. Package sqlstore refuses most such values itself,
+	// but takes a string such as "1234" for the number that it shows.
 	SQLTypes map[string]string
 
 	// Key names the table's key columns, if they are not those of the records'

@@ -8,6 +8,7 @@ import (
 	"github.com/cdcapply/cdcapply/cdc/internal/dbz"
 	"github.com/cdcapply/cdcapply/cdc/internal/decode"
 	"github.com/cdcapply/cdcapply/internal/jsonscan"
+	"github.com/cdcapply/cdcapply/internal/value/rowkey"
 	"github.com/cdcapply/cdcapply/internal/wire/connect"
 	"github.com/cdcapply/cdcapply/tombstone"
 )
@@ -76,7 +77,7 @@ func (r *reader) read() error {
 	if err != nil {
 		return err
 	}
-	switch kind := tombstone.ClassifyParsed(payload.Raw(), nil); {
+	switch kind := decode.Classify(payload); {
 	case kind == tombstone.Other:
 		return decode.Errorf("wrong-format", "Format", "the value is %v, not an object; have the connector write with JsonConverter", payload.Kind())
 	case r.flat:
@@ -177,7 +178,7 @@ func (r *reader) emitDelete(letter byte, image jsonscan.Node, schema *connect.Sc
 	case err != nil:
 	case next != "":
 		c.NewKey, c.KeyChange = next, r.source.Place()
-	case moved && r.key.From == cdc.KeyFromRow:
+	case moved && r.key.From == rowkey.OfRow:
 		// The create may be of this same key, and on a partition with lower offsets.
 		c.Version = c.Version.WithTie(0)
 	}

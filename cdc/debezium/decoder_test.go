@@ -126,7 +126,7 @@ func fuzz(f *testing.F, c config, seeds []row) {
 			t.Fatalf("got %s, %v", describe(changes), err)
 		}
 		// Only a key that is presumed depends on the messages before.
-		if fresh, _ := newDecoder(t, c).Decode(t.Context(), nil, m); !cmp.Equal(fresh, changes) && (len(fresh) == 0 || fresh[0].KeyFrom != cdc.KeyPresumed) {
+		if fresh, _ := newDecoder(t, c).Decode(t.Context(), nil, m); !cmp.Equal(fresh, changes) && (len(fresh) == 0 || fresh[0].KeyFrom != rowkey.Presumed) {
 			t.Fatalf("a new decoder gives %s, and a used one %s", describe(fresh), describe(changes))
 		}
 		for _, change := range changes {

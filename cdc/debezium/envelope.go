@@ -86,7 +86,7 @@ func opLetter(op []byte) byte {
 // delete before it had the columns. But compaction may have removed that.
 func (r *reader) readTombstone() error {
 	err := r.settleKey(jsonscan.Node{}, nil)
-	if unsure := errors.Is(err, decode.ErrNoColumns) || (r.key.From == cdc.KeyPresumed && !r.keying.Proven()); unsure && !r.Message.Compacted {
+	if unsure := errors.Is(err, decode.ErrNoColumns) || (r.key.From == rowkey.Presumed && !r.keying.Proven()); unsure && !r.Message.Compacted {
 		return nil
 	}
 	if err != nil {

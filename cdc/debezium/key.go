@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/cdcapply/cdcapply/cdc"
 	"github.com/cdcapply/cdcapply/cdc/internal/decode"
 	"github.com/cdcapply/cdcapply/internal/jsonscan"
 	"github.com/cdcapply/cdcapply/internal/value/rowkey"
@@ -40,12 +39,12 @@ func (r *reader) readKey() error {
 			return err
 		}
 	case !r.flat && schema == nil && payload.Len() == 1 && payload.Get("payload").Kind() == jsonscan.Object:
-		return r.setKey(payload.Get("payload"), nil, cdc.KeyRespelt)
+		return r.setKey(payload.Get("payload"), nil, rowkey.Respelt)
 	}
-	return r.setKey(payload, schema, cdc.KeyAsSent)
+	return r.setKey(payload, schema, rowkey.AsSent)
 }
 
-func (r *reader) setKey(object jsonscan.Node, schema *connect.Schema, from cdc.KeyFrom) (err error) {
+func (r *reader) setKey(object jsonscan.Node, schema *connect.Schema, from rowkey.Origin) (err error) {
 	if object.Len() > decode.MostKeyColumns {
 		return fmt.Errorf("the key has over %d columns; correct the record or its producer", decode.MostKeyColumns)
 	}
@@ -60,7 +59,7 @@ func (r *reader) setTextKey(text string) error {
 	}
 	var object jsonscan.Node
 	if r.key, object = decode.Respell(text); object.Kind() == jsonscan.Object {
-		return r.setKey(object, nil, cdc.KeyRespelt)
+		return r.setKey(object, nil, rowkey.Respelt)
 	}
 	return nil
 }
@@ -140,7 +139,7 @@ func (r *reader) keyColumn(name string, value jsonscan.Node, schema *connect.Sch
 // only the replica identity, and Debezium then gives each other column that
 // cannot be NULL a zero.
 func (r *reader) checkLogged(before jsonscan.Node) error {
-	if r.key.From != cdc.KeyFromRow || !r.source.IsPostgres() {
+	if r.key.From != rowkey.OfRow || !r.source.IsPostgres() {
 		return nil
 	}
 	logged, zero := 0, ""

@@ -11,6 +11,7 @@ import (
 	"github.com/cdcapply/cdcapply/cdc"
 	"github.com/cdcapply/cdcapply/cdc/internal/decode"
 	"github.com/cdcapply/cdcapply/internal/jsonscan"
+	"github.com/cdcapply/cdcapply/internal/value/rowkey"
 	"github.com/cdcapply/cdcapply/internal/wire/connect"
 )
 
@@ -47,7 +48,7 @@ func (r *reader) readMongoKey() error {
 	if err != nil {
 		return fmt.Errorf("the key's id is %w", err)
 	}
-	return r.setKey(key, document, cdc.KeyRespelt)
+	return r.setKey(key, document, rowkey.Respelt)
 }
 
 // plainDocument returns a document with its outermost fields in plain JSON. Its

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/cdcapply/cdcapply/cdc"
 	"github.com/cdcapply/cdcapply/internal/jsonscan"
+	"github.com/cdcapply/cdcapply/internal/value/rowkey"
 	"github.com/cdcapply/cdcapply/internal/wire/connect"
 	"github.com/cdcapply/cdcapply/store/schema"
 )
@@ -79,7 +79,7 @@ func (r *reader) describe(image jsonscan.Node, row *connect.Schema) *schema.Tabl
 // keyMembers yields the members of the message's key that are in the table's.
 func (r *reader) keyMembers(yield func(name []byte) bool) {
 	for name := range r.keyObject.Members() {
-		dropped := r.key.From == cdc.KeyRespelt && !strings.Contains(r.key.Text, string(jsonscan.AppendQuoted(nil, name))+":")
+		dropped := r.key.From == rowkey.Respelt && !strings.Contains(r.key.Text, string(jsonscan.AppendQuoted(nil, name))+":")
 		if !r.rowKeyed && !dropped && !yield(name) {
 			return
 		}

@@ -82,9 +82,6 @@ func As[V any](d cdc.Decoder[cdc.Row], columns cdc.Columns[V]) cdc.Decoder[V] {
 	return decode.As(d, columns)
 }
 
-// Format returns the format that a topic is read in, or Auto if none is known yet.
-func (d *Decoder) Format(topic string) Format { return cmp.Or(d.named, d.kept(topic)) }
-
 func (d *Decoder) kept(topic string) Format { return Format(d.marks.get(formatMark, topic)) }
 
 func (d *Decoder) keep(ctx context.Context, topic string, f Format) error {
@@ -137,7 +134,7 @@ func (d *Decoder) doubt(plain *schema.Table) *schema.Table {
 // later message that can only be flattened is read as such, since the rows
 // before it read the same either way. One that could be either is refused.
 func (d *Decoder) choose(ctx context.Context, m cdc.Message) (Format, error) {
-	f := d.Format(m.Topic)
+	f := cmp.Or(d.named, d.kept(m.Topic))
 	// Some producers' envelopes pass for Debezium's, and their cells for JSON columns.
 	if d.named == Debezium && d.kept(m.Topic) != Debezium {
 		if found := d.look(m); found.sign == foreign && found.likeDebezium {

@@ -86,7 +86,7 @@ func (o *Options) storing(name string) sqlstore.Config[string, cdc.Row] {
 	c := sqlstore.Config[string, cdc.Row]{
 		Layout: o.Layout, History: o.History, MaxParked: o.MaxParked,
 		AddColumns: o.AddColumns, KeepDeleted: o.KeepDeleted, AllowCascade: o.AllowCascade,
-		AwaitCascades: true, DoubtDigits: true, ReplicaRole: o.ReplicaRole, OwnSchema: o.OwnSchema,
+		AwaitCascades: true, ReplicaRole: o.ReplicaRole, OwnSchema: o.OwnSchema,
 	}
 	c.Schema, c.Table = splitName(name)
 	return c

@@ -263,9 +263,7 @@ func (t *Table) connect(ctx context.Context, firstRow func(context.Context, cdc.
 			return err
 		}
 	}
-	if t.Decoder = d; t.Letters != nil {
-		t.Decoder = decode.Wary(d, t.description.SQLTypes)
-	}
+	t.Decoder = decode.Wary(d, t.description.SQLTypes)
 	t.Stream, err = stream.New(stream.Config[cdc.Row]{
 		Store: t.Store, Decoder: t.Decoder, Order: o.Order, ClockSkew: o.ClockSkew, Transform: o.Transform, DeadLetters: t.Letters,
 	})

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/cdc/internal/retype"
 )
 
 // A Batch is decoded messages, ready to be written.
@@ -140,7 +141,7 @@ func mayPass(err error) bool {
 func (b *batch[V]) changes(i int) iter.Seq[cdc.Change[struct{}]] {
 	return func(yield func(cdc.Change[struct{}]) bool) {
 		for j := range b.decoded[i].changes {
-			if !yield(cdc.WithData(&b.decoded[i].changes[j], struct{}{})) {
+			if !yield(retype.Change(&b.decoded[i].changes[j], struct{}{})) {
 				return
 			}
 		}

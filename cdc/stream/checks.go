@@ -6,6 +6,7 @@ import (
 
 	"github.com/cdcapply/cdcapply/cdc"
 	"github.com/cdcapply/cdcapply/internal/stored"
+	"github.com/cdcapply/cdcapply/internal/value/rowkey"
 	"github.com/cdcapply/cdcapply/store"
 	"github.com/cdcapply/cdcapply/version"
 )
@@ -57,7 +58,7 @@ func (w *writer[V]) check(at place, s *store.Slot[string, V], c *cdc.Change[V], 
 		return nil
 	}
 	if s.State == store.Absent {
-		if err := w.newKeys.check(w.tx.Marks, at.epochNumber, c.Key, c.Table != "" || c.KeyFrom >= cdc.KeyRespelt); err != nil {
+		if err := w.newKeys.check(w.tx.Marks, at.epochNumber, c.Key, c.Table != "" || c.KeyFrom >= rowkey.Respelt); err != nil {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/cdcapply/cdcapply/cdc"
 	"github.com/cdcapply/cdcapply/internal/jsonscan"
 	"github.com/cdcapply/cdcapply/internal/stored"
+	"github.com/cdcapply/cdcapply/internal/value/rowkey"
 	"github.com/cdcapply/cdcapply/store"
 )
 
@@ -52,20 +53,20 @@ func (k *keyChecker) namesIn(key string) []byte {
 // checkKeying refuses a key that was come by in another way than the epoch's
 // earlier ones. It must run before the change gives the epoch a scheme.
 func checkKeying[V any](e *stored.Epoch, s *store.Slot[string, V], c *cdc.Change[V]) error {
-	if e.Scheme == "" && e.Keys == "" && c.KeyFrom != cdc.KeyAsSent {
+	if e.Scheme == "" && e.Keys == "" && c.KeyFrom != rowkey.AsSent {
 		e.Keys = stored.KeysDerived
 	}
 	var cause string
 	switch from := c.KeyFrom; {
 	case s == nil:
-	case e.Keys == "" && (from == cdc.KeyRespelt || from == cdc.KeyFromRow):
+	case e.Keys == "" && (from == rowkey.Respelt || from == rowkey.OfRow):
 		cause = "the table is keyed by its messages' keys as they were sent, and this row's key is spelt otherwise or made of the named key columns, " +
 			"so one row can be under two keys; name the key as before if that keeps it, or " + cureResnapshot
-	case from == cdc.KeyFromRow:
+	case from == rowkey.OfRow:
 		e.Keys = stored.KeysFromRow
-	case e.Keys == stored.KeysFromRow && from == cdc.KeyAsSent:
+	case e.Keys == stored.KeysFromRow && from == rowkey.AsSent:
 		cause = "the table is keyed by named columns, not by its messages' keys; name those columns again, or " + cureResnapshot
-	case e.Keys == stored.KeysFromRow && from == cdc.KeyPresumed && s.State != store.Deleted:
+	case e.Keys == stored.KeysFromRow && from == rowkey.Presumed && s.State != store.Deleted:
 		cause = "this delete has only its message's key, which in this topic is not the table's key; have the producer key its records by the table's key, then " + cureResnapshot
 	}
 	if cause == "" {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cdcapply/cdcapply/cdc"
 	"github.com/cdcapply/cdcapply/cdc/stream"
+	"github.com/cdcapply/cdcapply/internal/value/rowkey"
 	"github.com/cdcapply/cdcapply/store"
 	"github.com/cdcapply/cdcapply/version"
 )
@@ -26,7 +27,7 @@ type record struct {
 	Tombstone      bool
 	NewKey, OldKey string
 	Step           uint64
-	KeyFrom        cdc.KeyFrom
+	KeyFrom        rowkey.Origin
 }
 
 type decoder struct{}

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/internal/value/rowkey"
 	"github.com/cdcapply/cdcapply/store/memory"
 )
 
@@ -35,20 +36,20 @@ func TestStepsOfOneTransaction(t *testing.T) {
 
 func TestKeyingsDoNotMix(t *testing.T) {
 	for name, c := range map[string]struct {
-		from  []cdc.KeyFrom
+		from  []rowkey.Origin
 		stops bool
 	}{
-		"as sent, then respelt":          {[]cdc.KeyFrom{cdc.KeyAsSent, cdc.KeyRespelt}, true},
-		"as sent, then from the row":     {[]cdc.KeyFrom{cdc.KeyAsSent, cdc.KeyAgreed, cdc.KeyFromRow}, true},
-		"as sent, then named":            {[]cdc.KeyFrom{cdc.KeyAsSent, cdc.KeyAgreed, cdc.KeyPresumed}, false},
-		"agreed by chance":               {[]cdc.KeyFrom{cdc.KeyAgreed, cdc.KeyFromRow, cdc.KeyAgreed}, false},
-		"from the row, then as sent":     {[]cdc.KeyFrom{cdc.KeyFromRow, cdc.KeyAsSent}, true},
-		"a tombstone with a routing key": {[]cdc.KeyFrom{cdc.KeyFromRow, cdc.KeyPresumed}, true},
+		"as sent, then respelt":          {[]rowkey.Origin{rowkey.AsSent, rowkey.Respelt}, true},
+		"as sent, then from the row":     {[]rowkey.Origin{rowkey.AsSent, rowkey.Agreed, rowkey.OfRow}, true},
+		"as sent, then named":            {[]rowkey.Origin{rowkey.AsSent, rowkey.Agreed, rowkey.Presumed}, false},
+		"agreed by chance":               {[]rowkey.Origin{rowkey.Agreed, rowkey.OfRow, rowkey.Agreed}, false},
+		"from the row, then as sent":     {[]rowkey.Origin{rowkey.OfRow, rowkey.AsSent}, true},
+		"a tombstone with a routing key": {[]rowkey.Origin{rowkey.OfRow, rowkey.Presumed}, true},
 	} {
 		var records []record
 		for i, from := range c.from {
 			r := write("A", int64(i+1))
-			if r.KeyFrom = from; from == cdc.KeyPresumed {
+			if r.KeyFrom = from; from == rowkey.Presumed {
 				r.Op, r.Row = cdc.Delete, nil
 			}
 			records = append(records, r)

@@ -64,9 +64,6 @@ type Config[K comparable, V any] struct {
 	// Round names columns that may round a number or a fraction of a second that
 	// they cannot hold. In any other column such a value parks its row.
 	Round []string
-	// DoubtDigits refuses a string such as "1234" for a decimal or float column if
-	// no schema says that it is not base64. Otherwise it is the number that it shows.
-	DoubtDigits bool
 	// KeepDeleted leaves a deleted row's columns as they were, in layout InRow.
 	// Its values then still count in unique indexes. Erasure removes it anyway.
 	// Once [Store.Setup] has saved it, it holds for every program.
@@ -99,7 +96,6 @@ type settings struct {
 	round         []string
 	create        *neutral.Table
 	follow        bool
-	doubtDigits   bool
 
 	addColumns, keepDeleted, allowCascade, awaitCascades, hasOutbox, replicaRole bool
 }
@@ -108,7 +104,7 @@ func (c *Config[K, V]) settings() (settings, error) {
 	s := settings{
 		schema: c.Schema, table: c.Table, layout: c.Layout, history: c.History, maxParked: max(c.MaxParked, 0),
 		key: slices.Clone(c.Key), ignore: slices.Clone(c.Ignore),
-		round: slices.Clone(c.Round), create: c.Create, follow: c.Follow, doubtDigits: c.DoubtDigits,
+		round: slices.Clone(c.Round), create: c.Create, follow: c.Follow,
 		addColumns: c.AddColumns, keepDeleted: c.KeepDeleted, allowCascade: c.AllowCascade,
 		ownSchema: c.OwnSchema, replicaRole: c.ReplicaRole, awaitCascades: c.AwaitCascades, hasOutbox: c.Outbox != nil,
 	}

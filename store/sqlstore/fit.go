@@ -84,7 +84,7 @@ func (sc *schema) newFit(key fitKey) *fit {
 				c.loosens = col.NotNull && !c.NotNull && !slices.Contains(sc.table.Key, col)
 			}
 		}
-		c.judge, c.respell = col.Judge(key.source, c.Name, sc.settings.doubtDigits), !col.ReadsAlike(c.Type)
+		c.judge, c.respell = col.Judge(key.source, c.Name), !col.ReadsAlike(c.Type)
 		if c.judge != nil || c.respell || c.alterable() {
 			f.checks = append(f.checks, c)
 		}

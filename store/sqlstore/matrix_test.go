@@ -255,13 +255,13 @@ func TestTypesOutliveTheirEvents(t *testing.T) {
 func TestUntypedValuesAreNotGuessed(t *testing.T) {
 	each(t, clean, func(w *world) {
 		encoded := &schema.Table{Name: "t", Encoded: true}
-		s := w.table("id DECIMAL(9) PRIMARY KEY, n INT, day DATE, raw "+w.pick("BLOB", "bytea", "BLOB"), config{DoubtDigits: true})
+		s := w.table("id DECIMAL(9) PRIMARY KEY, n INT, day DATE, raw "+w.pick("BLOB", "bytea", "BLOB"), config{})
 		w.apply(s, of(encoded, upsert(1, `{"id":1,"n":"2024","day":"2024-02-29","raw":"AAAA"}`)))
 		w.exec("ALTER TABLE t ADD COLUMN price DECIMAL(10)")
 		for cure, e := range map[string]event{
-			"-type price=": upsert(2, `{"id":1,"price":"1234"}`), "decimal(0)": upsert(2, `{"id":1,"n":"ALxhTg=="}`),
+			"-type price=": upsert(2, `{"id":1,"price":"BNI="}`), "decimal(0)": upsert(2, `{"id":1,"n":"ALxhTg=="}`),
 			"-type day=": upsert(2, `{"id":1,"day":19782}`), "binary.handling.mode": upsert(2, `{"id":1,"raw":"deadbeef"}`),
-			"-type id=": remove(2, `"1234"`), "decimal(SCALE)": patch(2, `{"id":2,"price":"1234"}`, "n"),
+			"-type id=": remove(2, `"BNI="`), "decimal(SCALE)": patch(2, `{"id":2,"price":"BNI="}`, "n"),
 		} {
 			err := w.try(s, of(encoded, e))
 			w.fails(err, cdc.ErrInvalidEvent, cure)
@@ -273,7 +273,6 @@ func TestUntypedValuesAreNotGuessed(t *testing.T) {
 		w.shows("n, price", "t", "8 1234")
 
 		// This is how decimal.handling.mode=string sends a number.
-		s = open(w, config{})
 		w.apply(s, of(encoded, upsert(5, `{"id":1,"n":"2025","price":"5678"}`)))
 		w.shows("n, price", "t", "2025 5678")
 		w.fails(w.try(s, of(encoded, upsert(6, `{"id":1,"price":"12e3"}`))), cdc.ErrInvalidEvent, "-type price=")

@@ -54,10 +54,10 @@ func (s *Settings) Scan(scanner *jsonscan.Scanner, part string, data []byte) (js
 		return jsonscan.Node{}, err
 	}
 	value, err := scanner.Scan(data, s.MaxDepth)
-	switch kind := tombstone.ClassifyParsed(data, err); {
+	switch {
 	case err == nil:
 		return value, nil
-	case kind != tombstone.Malformed:
+	case len(data) == 0:
 		return value, fmt.Errorf("the %s is empty, which is not a tombstone; to delete, send a record with no value at all", part)
 	case errors.Is(err, jsonscan.ErrTooDeep):
 		return value, Errorf("too-deep", "MaxDepth", "in the %s, %w; raise the depth limit if that is meant", part, err)
@@ -69,6 +69,15 @@ func (s *Settings) Scan(scanner *jsonscan.Scanner, part string, data []byte) (js
 		return value, Errorf("wrong-format", "", "the %s is not JSON but binary, as Protobuf is, which is not read; have the producer write JSON, or Avro with a schema registry", part)
 	}
 	return value, fmt.Errorf("the %s is %w; correct the record or its producer", part, err)
+}
+
+// Classify is [tombstone.Classify] of a value that has been scanned, or is absent.
+// It does not read an object again.
+func Classify(value jsonscan.Node) tombstone.Kind {
+	if value.Kind() == jsonscan.Object {
+		return tombstone.Object
+	}
+	return tombstone.Classify(value.Raw())
 }
 
 // CheckSize refuses a key or a value, as part says, that is over the limit.

@@ -22,7 +22,7 @@ const MostKeyColumns = 4096
 // A Key is a canonical key, which may be empty, and how it was come by.
 type Key struct {
 	Text string
-	From cdc.KeyFrom
+	From rowkey.Origin
 }
 
 // A Lookup returns a column of a row, or nil if the row lacks it. A nil Lookup
@@ -52,11 +52,11 @@ func (k *Keys) Keep(sent *Key, object jsonscan.Node) bool {
 	if object.Len() != len(k.named) || !object.Has(k.named...) {
 		return false
 	}
-	sent.From = max(sent.From, cdc.KeyAgreed)
+	sent.From = max(sent.From, rowkey.Agreed)
 	return true
 }
 
-// Proven reports whether a row has borne out what [cdc.KeyPresumed] presumes.
+// Proven reports whether a row has borne out what [rowkey.Presumed] presumes.
 func (k *Keys) Proven() bool { return k.agreed.Load() }
 
 // Settle returns the table's key for a message that has the key sent.
@@ -69,7 +69,7 @@ func (k *Keys) Settle(sent Key, row Lookup) (Key, error) {
 		return k.withoutIgnored(sent, columns, row)
 	case !slices.ContainsFunc(k.named, func(name string) bool { return columns[name] == nil }):
 		text, err := rowkey.FromRow(columns, k.named)
-		return Key{text, cdc.KeyRespelt}, err
+		return Key{text, rowkey.Respelt}, err
 	case sent.Text != "" && !isObject && len(k.named) == 1:
 		return k.ofOneColumn(sent, row)
 	case row == nil:
@@ -77,9 +77,9 @@ func (k *Keys) Settle(sent Key, row Lookup) (Key, error) {
 	}
 	text, err := k.OfRow(row, false)
 	if sent.Text == "" {
-		return Key{text, cdc.KeyAgreed}, err
+		return Key{text, rowkey.Agreed}, err
 	}
-	return Key{text, cdc.KeyFromRow}, err
+	return Key{text, rowkey.OfRow}, err
 }
 
 // withoutIgnored drops what a transform added to the key, such as a router's
@@ -97,7 +97,7 @@ func (k *Keys) withoutIgnored(sent Key, columns cdc.Row, row Lookup) (_ Key, err
 		return sent, nil
 	}
 	text, err := rowkey.FromRow(columns, slices.Collect(maps.Keys(columns)))
-	return Key{text, cdc.KeyRespelt}, err
+	return Key{text, rowkey.Respelt}, err
 }
 
 // ofOneColumn spells the key as text, like the message's own. So where the two
@@ -107,7 +107,7 @@ func (k *Keys) ofOneColumn(sent Key, row Lookup) (Key, error) {
 		if k.differed.Load() {
 			return Key{}, ErrNoColumns
 		}
-		return Key{sent.Text, cdc.KeyPresumed}, nil
+		return Key{sent.Text, rowkey.Presumed}, nil
 	}
 	text := sent.Text // a row may leave its key to the message
 	if value, err := row(k.named[0]); value != nil || err != nil {
@@ -117,10 +117,10 @@ func (k *Keys) ofOneColumn(sent Key, row Lookup) (Key, error) {
 	}
 	if text != sent.Text {
 		k.differed.Store(true)
-		return Key{text, cdc.KeyFromRow}, nil
+		return Key{text, rowkey.OfRow}, nil
 	}
 	k.agreed.Store(true)
-	return Key{text, max(sent.From, cdc.KeyAgreed)}, nil
+	return Key{text, max(sent.From, rowkey.Agreed)}, nil
 }
 
 // OfRow returns the key that the named columns make, as text if asText is set.

@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/cdcapply/cdcapply/cdc"
 	"github.com/cdcapply/cdcapply/internal/jsonscan"
 	"github.com/cdcapply/cdcapply/internal/value/rowkey"
 )
@@ -16,11 +15,11 @@ func Respell(text string) (Key, jsonscan.Node) {
 	switch {
 	case strings.HasPrefix(text, `"`):
 		if quoted, _ := jsonscan.Parse([]byte(text)); len(quoted.Text()) > 0 && !rowkey.IsObject(quoted.Text()) {
-			return Key{string(quoted.Text()), cdc.KeyRespelt}, jsonscan.Node{}
+			return Key{string(quoted.Text()), rowkey.Respelt}, jsonscan.Node{}
 		}
 	case strings.HasPrefix(text, "Struct{"):
 		if object := structKey([]byte(text)); object.Kind() == jsonscan.Object {
-			return Key{string(object.AppendCanonical(nil)), cdc.KeyRespelt}, object
+			return Key{string(object.AppendCanonical(nil)), rowkey.Respelt}, object
 		}
 	}
 	return Key{Text: text}, jsonscan.Node{}

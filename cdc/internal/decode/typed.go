@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/cdc/internal/retype"
 	"github.com/cdcapply/cdcapply/internal/structrow"
 )
 
@@ -35,7 +36,7 @@ func (d *typed[V]) Decode(ctx context.Context, dst []cdc.Change[V], m cdc.Messag
 	}
 	out := dst
 	for _, c := range changes {
-		out = append(out, cdc.WithData(&c, *new(V)))
+		out = append(out, retype.Change(&c, *new(V)))
 		if c.Data == nil {
 			continue
 		}

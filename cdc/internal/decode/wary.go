@@ -26,36 +26,51 @@ var sqlKinds = map[string]schema.Kind{
 }
 
 // Wary returns a decoder that refuses a value without a schema which a column of
-// one of the SQL types could read in two ways. A typed store would too, but then
-// the message can no longer be set aside.
+// one of the SQL types could read in two ways. A typed store would too, but it
+// trusts a string of digits, and by then the message can no longer be set aside.
 func Wary(rows cdc.Decoder[cdc.Row], sqlTypes map[string]string) cdc.Decoder[cdc.Row] {
-	if len(sqlTypes) == 0 {
-		return rows
-	}
 	d := wary{rows, map[string]schema.Kind{}}
 	for column, sqlType := range sqlTypes {
-		d.kinds[strings.ToLower(column)] = sqlKinds[strings.ToLower(sqlType[:strings.IndexAny(sqlType+" ", " ([")])]
+		if kind, ok := sqlKinds[strings.ToLower(sqlType[:strings.IndexAny(sqlType+" ", " ([")])]; ok {
+			d.kinds[strings.ToLower(column)] = kind
+		}
+	}
+	if len(d.kinds) == 0 {
+		return rows
 	}
 	return d
 }
 
 func (d wary) Decode(ctx context.Context, dst []cdc.Change[cdc.Row], m cdc.Message) ([]cdc.Change[cdc.Row], error) {
 	out, err := d.rows.Decode(ctx, dst, m)
-	for _, c := range out[len(dst):] {
+	for i := len(dst); i < len(out); i++ {
+		c := &out[i]
 		if c.Schema == nil || !c.Schema.Encoded {
 			continue
 		}
-		key, _ := rowkey.Columns(c.Key)
-		for _, row := range []cdc.Row{key, c.Data} {
-			for name, raw := range row {
-				col, kind := c.Schema.Column(name), d.kinds[strings.ToLower(name)]
-				if (col == nil || col.Type.Kind == schema.Untyped) && unclear(kind, raw) {
-					return dst, Invalid(c.Key, &cdc.Error{Code: "unclear-value", Column: name, Options: []string{"Types"}, Err: value.UnclearError(name, kind)})
-				}
-			}
+		fault := d.check(c.Schema, c.Data)
+		if fault == nil && (c.Data == nil || slices.ContainsFunc(c.Schema.Key, d.doubts)) {
+			key, _ := rowkey.Columns(c.Key)
+			fault = d.check(c.Schema, key)
+		}
+		if fault != nil {
+			return dst, Invalid(c.Key, fault)
 		}
 	}
 	return out, err
+}
+
+func (d wary) doubts(column string) bool { return d.kinds[strings.ToLower(column)] != "" }
+
+func (d wary) check(source *schema.Table, row cdc.Row) error {
+	for name, raw := range row {
+		if kind := d.kinds[strings.ToLower(name)]; kind != "" && unclear(kind, raw) {
+			if col := source.Column(name); col == nil || col.Type.Kind == schema.Untyped {
+				return &cdc.Error{Code: "unclear-value", Column: name, Options: []string{"Types"}, Err: value.UnclearError(name, kind)}
+			}
+		}
+	}
+	return nil
 }
 
 func unclear(kind schema.Kind, raw json.RawMessage) bool {

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -22,11 +23,11 @@ import (
 // print writes the live rows, or nothing if the table does not equal the source.
 func (r *run) print(ctx context.Context, out io.Writer) error {
 	type line struct {
-		key  string
-		text []byte
+		order, text []byte
 	}
 	r.Progress.Show("reading the table")
 	var lines []line
+	var scanner jsonscan.Scanner
 	var faults faults
 	incomplete := map[string]bool{}
 	for record, err := range cdc.Rows(ctx, r.store) {
@@ -41,7 +42,7 @@ func (r *run) print(ctx context.Context, out io.Writer) error {
 		if err != nil {
 			return err
 		}
-		lines = append(lines, line{record.Key, text})
+		lines = append(lines, line{sortKey(&scanner, record.Key), text})
 	}
 	if err := r.findHalfDone(ctx, &faults); err != nil {
 		return err
@@ -50,7 +51,7 @@ func (r *run) print(ctx context.Context, out io.Writer) error {
 		return cmp.Or(err, errors.Join(faults.err(), r.advice))
 	}
 
-	slices.SortFunc(lines, func(a, b line) int { return cdc.CompareKeys(a.key, b.key) })
+	slices.SortFunc(lines, func(a, b line) int { return bytes.Compare(a.order, b.order) })
 	r.Progress.Clear()
 	w := bufio.NewWriter(out)
 	for _, l := range lines {

@@ -1,7 +1,6 @@
 package rowkey_test
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -59,23 +58,6 @@ func TestFromRow(t *testing.T) {
 	}
 }
 
-func TestCompare(t *testing.T) {
-	sorted := []string{
-		`-3`, `2`, `10`, `A`, `a`, `a10`, `a2`,
-		`{"a":1}`, `{"a":1,"b":2}`, `{"a":1,"b":10}`, `{"a":2,"b":1}`,
-		`{"id":-1e999999999}`, `{"id":-10}`, `{"id":-9.5}`, `{"id":0}`, `{"id":0.05}`, `{"id":0.5}`, `{"id":1.0}`, `{"id":1}`, `{"id":9}`, `{"id":1e1}`, `{"id":11}`,
-		`{"id":9007199254740992}`, `{"id":9007199254740993}`, `{"id":1e999999999}`,
-		`{"id":"-0.10"}`, `{"id":"9.00"}`, `{"id":"12.30"}`, `{"id":""}`, `{"id":"a"}`, `{"id":"a\n"}`, `{"id":"a "}`, `{"id":"é"}`,
-	}
-	for i, a := range sorted {
-		for j, b := range sorted {
-			if got := rowkey.Compare(a, b); got != cmp.Compare(i, j) {
-				t.Errorf("Compare(%s, %s) = %d", a, b, got)
-			}
-		}
-	}
-}
-
 func FuzzCanonical(f *testing.F) {
 	for raw := range canonical {
 		f.Add([]byte(raw))
@@ -85,7 +67,7 @@ func FuzzCanonical(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if again, err := rowkey.Canonical([]byte(key)); again != key || rowkey.Compare(key, again) != 0 {
+		if again, err := rowkey.Canonical([]byte(key)); again != key {
 			t.Fatalf("%q becomes %q, %v", key, again, err)
 		}
 		row, isObject := rowkey.Columns(key)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/cdcapply/cdcapply/cdc"
 	"github.com/cdcapply/cdcapply/cdc/debezium"
+	"github.com/cdcapply/cdcapply/cdc/internal/retype"
 	"github.com/cdcapply/cdcapply/cdc/kafka/internal/assemble"
 	"github.com/cdcapply/cdcapply/version"
 )
@@ -207,7 +208,7 @@ func capture(t *testing.T, name string) *history {
 			changes, err := decoder.Decode(t.Context(), nil, m)
 			must(t, err)
 			c := &changes[0]
-			must(t, out.Describe(slices.Values([]cdc.Change[struct{}]{cdc.WithData(c, struct{}{})})))
+			must(t, out.Describe(slices.Values([]cdc.Change[struct{}]{retype.Change(c, struct{}{})})))
 			var values []json.RawMessage
 			row := c.Data
 			if row == nil && c.Key != "" {

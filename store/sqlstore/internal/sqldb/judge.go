@@ -63,8 +63,7 @@ type Judge func(raw json.RawMessage) error
 
 // Judge returns the judge of the column's values in events with the given
 // schema, where the column is called name. It is nil if there is nothing to doubt.
-// doubtDigits says that "1234" may be the base64 of a decimal or a float.
-func (c *Column) Judge(source *schema.Table, name string, doubtDigits bool) Judge {
+func (c *Column) Judge(source *schema.Table, name string) Judge {
 	var t schema.Type
 	if col := source.Column(name); col != nil {
 		t = col.Type
@@ -80,7 +79,7 @@ func (c *Column) Judge(source *schema.Table, name string, doubtDigits bool) Judg
 		wrong, refusal = one.misreads(t), func() error { return c.wrongType(t) }
 	case source.Encoded && value.NameType(name, kind) != "":
 		// Digits are hardly ever base64, so a column that is sent so stops at its other values.
-		trusting := kind == schema.Int || kind == schema.Bits && source.Name == "" || one.isNumber() && !doubtDigits
+		trusting := kind == schema.Int || kind == schema.Bits && source.Name == "" || one.isNumber()
 		wrong = func(raw []byte) bool {
 			return value.Unclear(kind, raw) && (!trusting || !value.AllDigits(bytes.Trim(raw, `"`)))
 		}
