@@ -22,11 +22,10 @@ func TestSmoke(t *testing.T) {
 		figures     int
 		kafka       bool
 	}{
-		{"memory", "0.005", 8, false},
-		{"decode", "0.005", 2, false},
-		{"sqlite", "0.005", 4, false},
-		{"postgres,growth", "0.005", 12 + 11, false},
-		{"kafka,wrong,backlog,latency,transactions", "0.2", 1 + 10 + 3 + 2 + 2, true},
+		{"memory,decode,replay,sqlite", "0.005", 8 + 2 + 1 + 4, false},
+		{"mysql", "0.005", 1, false},
+		{"postgres,round-trips,snapshot,growth", "0.005", 18 + 2 + 2 + 11, false},
+		{"kafka,wrong,tables,backlog,latency,transactions", "0.2", 1 + 10 + 1 + 3 + 3 + 2, true},
 	} {
 		t.Run(c.only, func(t *testing.T) {
 			if c.kafka && os.Getenv("CDCAPPLY_PIPELINE") == "" {

@@ -11,30 +11,29 @@ import (
 	"github.com/cdcapply/cdcapply/cdc/debezium"
 )
 
+func (b *bench) decodeBare(ctx context.Context) error {
+	types := map[string]debezium.Type{"amount": "decimal(2)", "updated": "timestamp-us"}
+	return b.decode(ctx, "decode/no-schema", 5, types, &decoding[objects]{decode: unmarshal, read: readObjects})
+}
+
+func (b *bench) decodeWithSchema(ctx context.Context) error {
+	return b.decode(ctx, "decode/with-schema", 10, nil, &decoding[objects]{withSchema: true, decode: unmarshalPayloads, read: readObjects})
+}
+
 // decode compares the Debezium decoder with encoding/json. Both read the key
 // and the value; only ours also converts the types and makes the version.
-func (b *bench) decode(ctx context.Context) error {
-	w := generate(shape{keys: b.scaled(20_000), events: b.scaled(3000), rounds: 15, batch: 500})
-	for _, v := range []struct {
-		name       string
-		withSchema bool
-		goal       float64
-		types      map[string]debezium.Type
-	}{
-		{"decode/no-schema", false, 5, map[string]debezium.Type{"amount": "decimal(2)", "updated": "timestamp-us"}},
-		{"decode/with-schema", true, 15, nil},
-	} {
-		decoder, err := debezium.New(debezium.Config[cdc.Row]{Types: v.types})
-		if err != nil {
-			return err
-		}
-		ours := &contender{name: v.name, work: w, sink: &decoding[cdc.Change[cdc.Row]]{withSchema: v.withSchema, decode: decoder.Decode, read: readChange}}
-		theirs := &contender{name: "encoding/json", work: w, sink: &decoding[maps]{withSchema: v.withSchema, decode: unmarshal, read: readMaps}}
-		if err := race(ctx, ours, theirs); err != nil {
-			return err
-		}
-		b.speed(v.name, v.goal, ours.times, theirs.times)
+func (b *bench) decode(ctx context.Context, name string, goal float64, types map[string]debezium.Type, baseline *decoding[objects]) error {
+	w := generate(b.sized(shape{keys: 5000, events: 3000, rounds: 21, batch: 500}))
+	decoder, err := debezium.New(debezium.Config[cdc.Row]{Types: types})
+	if err != nil {
+		return err
 	}
+	ours := &contender{name: name, work: w, sink: &decoding[cdc.Change[cdc.Row]]{withSchema: baseline.withSchema, decode: decoder.Decode, read: readChange}}
+	theirs := &contender{name: "encoding/json", work: w, sink: baseline}
+	if err := race(ctx, ours, theirs); err != nil {
+		return err
+	}
+	b.speed(name, goal, ours.times, theirs.times)
 	return nil
 }
 
@@ -89,30 +88,42 @@ func readChange(from cdc.Change[cdc.Row]) (c change, err error) {
 	return c, err
 }
 
-// maps is a message as encoding/json gives it.
-type maps struct{ key, value map[string]any }
+// objects is a message as encoding/json gives it.
+type objects struct{ key, value map[string]any }
 
-func unmarshal(_ context.Context, dst []maps, m cdc.Message) ([]maps, error) {
-	var v maps
+func unmarshal(_ context.Context, dst []objects, m cdc.Message) ([]objects, error) {
+	var v objects
 	err := errors.Join(json.Unmarshal(m.Key, &v.key), json.Unmarshal(m.Value, &v.value))
-	if payload, ok := v.value["payload"].(map[string]any); ok {
-		v.key, v.value = member[map[string]any](v.key, "payload"), payload
-	}
 	return append(dst, v), err
 }
 
-func readMaps(from maps) (change, error) {
-	id := int64(member[float64](from.key, "id"))
-	if from.value["op"] == "d" {
-		return change{op: remove, row: row{ID: id}}, nil
+// unmarshalPayloads skips the schemas.
+func unmarshalPayloads(_ context.Context, dst []objects, m cdc.Message) ([]objects, error) {
+	var key, value struct {
+		Payload map[string]any `json:"payload"`
 	}
-	after := member[map[string]any](from.value, "after")
-	unscaled, err := base64.StdEncoding.DecodeString(member[string](after, "amount"))
-	return change{row: row{
-		ID: id, Account: int32(member[float64](after, "account")), Active: member[bool](after, "active"),
-		Name: member[string](after, "name"), Note: member[string](after, "note"), Score: member[float64](after, "score"),
-		Cents: new(big.Int).SetBytes(unscaled).Int64(), Micros: int64(member[float64](after, "updated")),
-	}}, err
+	err := errors.Join(json.Unmarshal(m.Key, &key), json.Unmarshal(m.Value, &value))
+	return append(dst, objects{key.Payload, value.Payload}), err
+}
+
+func readObjects(from objects) (c change, err error) {
+	if from.value["op"] == "d" {
+		c.op = remove
+	} else {
+		c.row, err = parseObject(member[map[string]any](from.value, "after"))
+	}
+	c.ID = int64(member[float64](from.key, "id"))
+	return c, err
+}
+
+// parseObject reads a row whose types are still Debezium's.
+func parseObject(o map[string]any) (row, error) {
+	unscaled, err := base64.StdEncoding.DecodeString(member[string](o, "amount"))
+	return row{
+		ID: int64(member[float64](o, "id")), Account: int32(member[float64](o, "account")), Active: member[bool](o, "active"),
+		Name: member[string](o, "name"), Note: member[string](o, "note"), Score: member[float64](o, "score"),
+		Cents: new(big.Int).SetBytes(unscaled).Int64(), Micros: int64(member[float64](o, "updated")),
+	}, err
 }
 
 // member is zero for a member of another type, which then shows as a wrong row.

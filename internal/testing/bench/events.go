@@ -44,6 +44,9 @@ func (f form[K, V]) events(batch []change) []cdc.Event[K, V] {
 		if c.op != remove {
 			e.Op, e.Data = cdc.Upsert, f.value(c)
 		}
+		if c.op == read {
+			e.Version = version.Postgres(0, version.Snapshot, c.lsn)
+		}
 		if c.op == patch {
 			e.Op, e.Exhaustive, e.Unavailable = cdc.Patch, true, []string{"note"}
 		}

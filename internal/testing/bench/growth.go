@@ -18,11 +18,11 @@ const growthGoal = 1 / 1.5
 
 // growth lets each store take turns with itself at ten times the keys.
 func (b *bench) growth(ctx context.Context) error {
-	usual := b.usual()
-	usual.rounds = 7
-	tenfold := usual
+	s := b.sized(usual)
+	s.rounds = 7
+	tenfold := s
 	tenfold.keys *= 10
-	small, large := generate(usual), generate(tenfold)
+	small, large := generate(s), generate(tenfold)
 
 	type entry struct {
 		name    string
@@ -100,7 +100,7 @@ func (b *bench) bytesPerKey(ctx context.Context, name string, w *workload) error
 		keys++
 	}
 	beyond := used/float64(keys) - float64(unsafe.Sizeof("")+unsafe.Sizeof(row{}))
-	b.add(figure{name, limit / beyond, 1}, "%.0f bytes a key beyond key and value, of %d, at %d keys", beyond, limit, keys)
+	b.add(name, 1, samples{limit / beyond}, "%.0f bytes", beyond)
 	return check(ctx, name, newGuarded(form[string, row]{parse: typed.parse}, s).table, fold(w.fill, w.changes))
 }
 
@@ -122,7 +122,7 @@ func heapSize() float64 {
 // scans grows tables that were analysed while empty, and never again. Tiny
 // batches come first, so that PostgreSQL settles on its plans for a tiny table.
 func (b *bench) scans(ctx context.Context, by writer, w *workload) error {
-	s, err := b.newSink(ctx, by)
+	s, err := b.newSink(ctx, by, 0)
 	if err == nil {
 		err = s.analyse(ctx)
 	}
@@ -152,7 +152,7 @@ func (b *bench) scans(ctx context.Context, by writer, w *workload) error {
 	if err := s.QueryRowContext(ctx, counts).Scan(&lookedUp, &scanned); err != nil {
 		return err
 	}
-	b.add(figure{"growth/" + by.name + "/reads-by-index", lookedUp / (lookedUp + scanned), 0.99},
+	b.add("growth/"+by.name+"/reads-by-index", 0.99, samples{lookedUp / (lookedUp + scanned)},
 		"%.0f index lookups, and %.0f rows read by scans", lookedUp, scanned)
 	return check(ctx, by.name, s.table, fold(log))
 }

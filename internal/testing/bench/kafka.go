@@ -43,7 +43,7 @@ func (b *bench) startSinkWith(ctx context.Context, t *topic, flags ...string) (c
 			return nil, fmt.Errorf("building the sink (run bench inside the module): %w\n%s", err, out)
 		}
 	}
-	d, err := b.newDatabase(ctx, dburl.Postgres)
+	d, err := b.newDatabase(ctx, dburl.Postgres, len(t.names))
 	if err != nil {
 		return nil, err
 	}
@@ -51,13 +51,16 @@ func (b *bench) startSinkWith(ctx context.Context, t *topic, flags ...string) (c
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.Command(b.program, "run", "-brokers", b.cluster.Brokers, "-group", d.Name, "-layout", "clean", "-topic", t.name+"="+tableName)
+	cmd := exec.Command(b.program, "run", "-brokers", b.cluster.Brokers, "-group", d.Name, "-layout", "clean")
+	for i, name := range t.names {
+		cmd.Args = append(cmd.Args, "-topic", name+"="+d.tables[i])
+	}
 	cmd.Args, cmd.Env = append(cmd.Args, flags...), append(os.Environ(), "SINK_DB="+d.URL)
 	process, err := child.Start(cmd, log, syscall.SIGKILL)
 	if err != nil {
 		return nil, err
 	}
-	b.stops = append(b.stops, func() error { process.End(syscall.SIGKILL); return nil })
+	b.clients.add(func() error { process.End(syscall.SIGKILL); return nil })
 	return &consumer{
 		name: "sink run", database: d, pid: cmd.Process.Pid,
 		stop: func(context.Context) error { process.End(syscall.SIGTERM); return nil },
@@ -83,7 +86,7 @@ var jdbcTuning = pipeline.Config{
 
 // startJDBC starts Debezium's JDBC sink, in a worker that stays warm.
 func (b *bench) startJDBC(ctx context.Context, t *topic) (*consumer, error) {
-	d, err := b.newDatabase(ctx, dburl.Postgres)
+	d, err := b.newDatabase(ctx, dburl.Postgres, 1)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +94,7 @@ func (b *bench) startJDBC(ctx context.Context, t *topic) (*consumer, error) {
 		_, err := b.cluster.Call(ctx, method, "/connectors/"+d.Name+path, config)
 		return err
 	}
-	config := pipeline.Sink(d.DB, t.name, tableName).With(jdbcTuning)
+	config := pipeline.Sink(d.DB, t.names[0], tableName).With(jdbcTuning)
 	config["connection.url"] += "?reWriteBatchedInserts=true"
 	return &consumer{
 		name: "the JDBC sink", database: d,
@@ -121,18 +124,20 @@ func (c *consumer) await(ctx context.Context, events int) (int, error) {
 		if err != nil {
 			return 0, fmt.Errorf("%s: %w", c.name, err)
 		}
-		time.Sleep(10 * time.Millisecond)
+		time.Sleep(15 * time.Millisecond)
 	}
 }
 
 // publish makes a topic that holds all of w.
-func (b *bench) publish(ctx context.Context, w *workload) (*topic, error) {
-	t, err := b.newTopic(ctx)
+func (b *bench) publish(ctx context.Context, w *workload, tables int) (*topic, error) {
+	t, err := b.newTopic(ctx, tables)
 	if err != nil {
 		return nil, err
 	}
 	return t, errors.Join(t.write(ctx, w.fill), t.write(ctx, w.changes))
 }
+
+const memoryLimit = 256 << 20
 
 // A drain is what it took to consume a topic.
 type drain struct {
@@ -182,35 +187,56 @@ func (b *bench) topicShape(size int) shape {
 	return shape{keys: size * b.scaled(100_000), events: size * b.scaled(100_000), rounds: 1}
 }
 
-// kafka compares `sink run` with Debezium's JDBC sink. In each round both read
-// the same topic from its start, into a new table.
-func (b *bench) kafka(ctx context.Context) error {
-	w := generate(b.topicShape(1))
-	t, err := b.publish(ctx, w)
-	if err != nil {
-		return err
-	}
+// A lap is a consumer and the topic that it reads.
+type lap struct {
+	start startFunc
+	topic *topic
+}
+
+// raceLaps lets two consumers take turns. In each round, each reads its topic
+// from the start, into new tables.
+func (b *bench) raceLaps(ctx context.Context, name string, goal float64, w *workload, ours, theirs lap) error {
 	var times [2]samples
-	for range 3 {
-		for i, start := range []startFunc{(*bench).startSink, (*bench).startJDBC} {
-			d, err := b.drain(ctx, start, t, w)
+	for range 5 {
+		for i, l := range []lap{ours, theirs} {
+			d, err := b.drain(ctx, l.start, l.topic, w)
 			if err != nil {
 				return err
 			}
 			times[i] = append(times[i], d.time)
 		}
 	}
-	b.speed("kafka/sink-run/jdbc-sink", 3, times[0], times[1])
+	b.speed(name, goal, times[0], times[1])
 	return nil
+}
+
+// kafka compares `sink run` with Debezium's JDBC sink.
+func (b *bench) kafka(ctx context.Context) error {
+	w := generate(b.topicShape(1))
+	t, err := b.publish(ctx, w, 1)
+	if err != nil {
+		return err
+	}
+	return b.raceLaps(ctx, "kafka/sink-run/jdbc-sink", 4, w, lap{(*bench).startSink, t}, lap{(*bench).startJDBC, t})
+}
+
+// manyTables gives `sink run` the same events in 50 topics and tables, and in one.
+func (b *bench) manyTables(ctx context.Context) error {
+	w := generate(b.topicShape(1))
+	fifty, fiftyErr := b.publish(ctx, w, 50)
+	one, oneErr := b.publish(ctx, w, 1)
+	if err := errors.Join(fiftyErr, oneErr); err != nil {
+		return err
+	}
+	return b.raceLaps(ctx, "tables/fifty/one", 0.7, w, lap{(*bench).startSink, fifty}, lap{(*bench).startSink, one})
 }
 
 // backlog gives `sink run` the usual topic, and one with ten times the keys and events.
 func (b *bench) backlog(ctx context.Context) error {
-	const limit = 256 << 20
 	var drains []drain
 	for _, size := range []int{1, 10} {
 		w := generate(b.topicShape(size))
-		t, err := b.publish(ctx, w)
+		t, err := b.publish(ctx, w, 1)
 		if err != nil {
 			return err
 		}
@@ -219,10 +245,8 @@ func (b *bench) backlog(ctx context.Context) error {
 			return err
 		}
 		drains = append(drains, d)
-		b.add(figure{fmt.Sprintf("growth/sink-run/memory-at-%dx", size), limit / float64(d.peak), 1},
-			"%d MiB resident at most, of 256, for a backlog of %d events", d.peak>>20, t.events)
+		b.add(fmt.Sprintf("growth/sink-run/memory-at-%dx", size), 1, samples{memoryLimit / float64(d.peak)}, "%d MiB", d.peak>>20)
 	}
-	b.add(figure{"growth/sink-run/time", drains[0].time / drains[1].time, growthGoal},
-		"%s against %s an event; one round", duration(drains[1].time), duration(drains[0].time))
+	b.speed("growth/sink-run/time", growthGoal, samples{drains[1].time}, samples{drains[0].time})
 	return nil
 }

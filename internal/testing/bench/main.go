@@ -18,34 +18,56 @@ import (
 	"runtime/pprof"
 	"slices"
 	"strings"
+	"time"
+
+	"github.com/cdcapply/cdcapply/internal/app/dburl"
+	"github.com/cdcapply/cdcapply/internal/testing/testdb"
 )
 
+// A comparison is the least that -only can pick.
 type comparison struct {
 	name string
 	run  func(*bench, context.Context) error
 }
 
-var comparisons = []comparison{
-	{"memory", (*bench).memory},
-	{"decode", (*bench).decode},
-	{"sqlite", (*bench).sqlite},
-	{"postgres", (*bench).postgres},
-	{"growth", (*bench).growth},
-	{"kafka", (*bench).kafka},
-	{"wrong", (*bench).wrongRows},
-	{"backlog", (*bench).backlog},
-	{"latency", (*bench).latency},
-	{"transactions", (*bench).transactions},
-}
+// comparisons has those that start Java last, since it is never quite idle.
+var comparisons = slices.Concat(
+	shaped("memory", (*bench).memory, usual, hot, small, patches),
+	[]comparison{
+		{"decode/no-schema", (*bench).decodeBare},
+		{"decode/with-schema", (*bench).decodeWithSchema},
+		{"replay", (*bench).replay},
+	},
+	shaped("sqlite", (*bench).sqlite, usual, hot, small, patches),
+	shaped("mysql", (*bench).mysql, usual),
+	shaped("postgres", (*bench).postgres, usual, hot, small, patches, distant, stale),
+	[]comparison{
+		{"round-trips", (*bench).roundTrips},
+		{"snapshot", (*bench).snapshot},
+		{"growth", (*bench).growth},
+		{"kafka", (*bench).kafka},
+		{"wrong", (*bench).wrongRows},
+		{"tables", (*bench).manyTables},
+		{"backlog", (*bench).backlog},
+		{"transactions/rate", (*bench).transactionRate},
+		{"transactions/memory", (*bench).transactionMemory},
+		{"latency", (*bench).latency},
+	},
+)
 
-const usualBatch = 5000
+// shaped returns a comparison for each shape.
+func shaped(name string, run func(*bench, context.Context, shape) error, shapes ...shape) (list []comparison) {
+	for _, s := range shapes {
+		list = append(list, comparison{name + "/" + s.name, func(b *bench, ctx context.Context) error { return run(b, ctx, b.sized(s)) }})
+	}
+	return list
+}
 
 // A bench is one run.
 type bench struct {
 	report
 	servers
-	scale    float64
-	variants bool
+	scale float64
 }
 
 func main() {
@@ -59,18 +81,14 @@ func main() {
 }
 
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err error) {
-	var all []string
-	for _, c := range comparisons {
-		all = append(all, c.name)
-	}
-	b := &bench{report: report{out: stdout}}
+	b := &bench{report: report{out: stdout, figures: map[string]figure{}}, servers: servers{databases: map[dburl.Kind]*testdb.Server{}}}
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(stderr)
 	flags.BoolVar(&b.json, "json", false, `print {"name","ratio","goal"}, a line for each figure`)
 	flags.Float64Var(&b.scale, "scale", 1, "multiply the numbers of keys and events by this `factor`")
-	flags.BoolVar(&b.variants, "variants", true, "also measure hot keys, batches of 100 and patches")
-	only := flags.String("only", strings.Join(all, ","), "run these `comparisons`")
+	only := flags.String("only", "", "run only these `comparisons`, or all that begin with a word and a slash: "+allNames())
 	profile := flags.String("cpuprofile", "", "write a CPU profile to this `file`; the tag \"contender\" marks what is timed")
+	page := flags.String("page", "", "replace the tables in this Markdown `file`, and draw the plot beside it")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
@@ -80,10 +98,13 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 	if !(b.scale >= 0.001 && b.scale <= 100) {
 		return errors.New("-scale must be from 0.001 to 100")
 	}
-	picked := strings.Split(*only, ",")
-	for _, name := range picked {
-		if !slices.Contains(all, name) {
-			return fmt.Errorf("unknown comparison %q; there are %s", name, strings.Join(all, ", "))
+	picked, err := pick(*only)
+	if err != nil {
+		return err
+	}
+	if *page != "" {
+		if _, _, err := aroundTables(*page); err != nil {
+			return err // now, and not after the run
 		}
 	}
 
@@ -97,42 +118,58 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 			return err
 		}
 	}
-	defer func() { err = errors.Join(err, b.stop()) }()
-	for _, c := range comparisons {
-		if slices.Contains(picked, c.name) {
-			if err := c.run(b, ctx); err != nil {
-				return fmt.Errorf("%s: %w", c.name, err)
-			}
+	err = b.compare(ctx, picked, stderr)
+	if *only == "" && !b.json {
+		fmt.Fprint(stdout, "\n", b.tables())
+	}
+	if *page != "" && ctx.Err() == nil {
+		err = errors.Join(err, b.writePage(*page))
+	}
+	return err
+}
+
+// compare goes on after a comparison has failed, so that a long run is not lost.
+func (b *bench) compare(ctx context.Context, picked []comparison, progress io.Writer) (err error) {
+	b.withConnect = slices.ContainsFunc(picked, func(c comparison) bool { return c.name == "kafka" || c.name == "wrong" })
+	for _, c := range picked {
+		began := time.Now()
+		if failure := errors.Join(c.run(b, ctx), b.clients.end()); failure != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", c.name, failure))
+		}
+		if ctx.Err() != nil {
+			break
+		}
+		fmt.Fprintf(progress, "(%s took %.0f s)\n", c.name, time.Since(began).Seconds())
+	}
+	return errors.Join(err, b.running.end())
+}
+
+func pick(only string) ([]comparison, error) {
+	if only == "" {
+		return comparisons, nil
+	}
+	names := strings.Split(only, ",")
+	for _, name := range names {
+		if !slices.ContainsFunc(comparisons, func(c comparison) bool { return c.is(name) }) {
+			return nil, fmt.Errorf("unknown comparison %q; there are %s", name, allNames())
 		}
 	}
-	return nil
+	return slices.DeleteFunc(slices.Clone(comparisons), func(c comparison) bool { return !slices.ContainsFunc(names, c.is) }), nil
+}
+
+func (c comparison) is(name string) bool { return strings.HasPrefix(c.name+"/", name+"/") }
+
+func allNames() string {
+	var names []string
+	for _, c := range comparisons {
+		names = append(names, c.name)
+	}
+	return strings.Join(names, ", ")
 }
 
 func (b *bench) scaled(n int) int { return max(1, int(float64(n)*b.scale)) }
 
-// usual returns the shape that the goals are set for.
-func (b *bench) usual() shape {
-	return shape{keys: b.scaled(100_000), events: b.scaled(25_000), rounds: 9, batch: usualBatch}
-}
-
-// shapes returns the usual shape and its variants.
-func (b *bench) shapes() []shape {
-	if !b.variants {
-		return []shape{b.usual()}
-	}
-	variant := b.usual()
-	variant.rounds = 5
-	hot, small, patches := variant, variant, variant
-	hot.name, hot.hot = "/hot-keys", true
-	small.name, small.batch, small.events = "/batches-of-100", 100, b.scaled(10_000)
-	patches.name, patches.patches = "/patches", true
-	return []shape{b.usual(), hot, small, patches}
-}
-
-// goal returns the goal of a figure. Variants have none.
-func (s shape) goal(usual float64) float64 {
-	if s.name != "" {
-		return 0
-	}
-	return usual
+func (b *bench) sized(s shape) shape {
+	s.keys, s.events = b.scaled(s.keys), b.scaled(s.events)
+	return s
 }

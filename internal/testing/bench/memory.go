@@ -2,32 +2,27 @@ package main
 
 import (
 	"context"
+	"errors"
 
 	"github.com/cdcapply/cdcapply/cdc"
 	"github.com/cdcapply/cdcapply/store/memory"
 )
 
 // memory compares the memory store with a map.
-func (b *bench) memory(ctx context.Context) error {
-	for _, s := range b.shapes() {
-		w := generate(s)
-		if err := raceMap(ctx, b, "memory/decoded-rows", decoded, w); err != nil {
-			return err
-		}
-		if err := raceMap(ctx, b, "memory/structs", typed, w); err != nil {
-			return err
-		}
-	}
-	return nil
+func (b *bench) memory(ctx context.Context, s shape) error {
+	w := generate(s)
+	return errors.Join(
+		raceMap(ctx, b, "memory/decoded-rows", goals{usual.name: 0.5}, decoded, w),
+		raceMap(ctx, b, "memory/structs", goals{usual.name: 0.5, patches.name: 0.3}, typed, w))
 }
 
-func raceMap[K comparable, V any](ctx context.Context, b *bench, name string, f form[K, V], w *workload) error {
+func raceMap[K comparable, V any](ctx context.Context, b *bench, name string, goals goals, f form[K, V], w *workload) error {
 	ours := &contender{name: name, sink: newGuarded(f, memory.New[K, V]()), work: w}
 	bare := &contender{name: "map", sink: bareMap[K, V]{f, map[K]V{}}, work: w}
 	if err := race(ctx, ours, bare); err != nil {
 		return err
 	}
-	b.speed(name+w.name, w.goal(0.5), ours.times, bare.times)
+	b.speed(w.figure(name), goals[w.name], ours.times, bare.times)
 	return nil
 }
 

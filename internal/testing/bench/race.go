@@ -36,6 +36,9 @@ type samples []float64
 func race(ctx context.Context, contenders ...*contender) error {
 	for _, c := range contenders {
 		_, err := c.feed(ctx, "fill", c.work.fill, usualBatch)
+		if err == nil && c.work.stale {
+			_, err = c.feed(ctx, "fill", c.work.changes, usualBatch)
+		}
 		if err == nil && c.settle != nil {
 			err = c.settle(ctx)
 		}
@@ -62,21 +65,26 @@ func race(ctx context.Context, contenders ...*contender) error {
 	return nil
 }
 
-// feed writes a log in batches, and returns the time that writing took. The
-// label marks that time in a CPU profile.
-func (c *contender) feed(ctx context.Context, label string, log []change, size int) (took time.Duration, err error) {
+// feed writes a log in batches, and returns the time that writing took.
+func (c *contender) feed(ctx context.Context, label string, log []change, size int) (total time.Duration, err error) {
 	for batch := range slices.Chunk(log, size) {
-		write := c.sink.prepare(batch)
-		pprof.Do(ctx, pprof.Labels("contender", label), func(ctx context.Context) {
-			began := time.Now()
-			err = write(ctx)
-			took += time.Since(began)
-		})
+		took, err := timed(ctx, label, c.sink.prepare(batch))
 		if err != nil {
 			return 0, fmt.Errorf("%s: %w", c.name, err)
 		}
+		total += took
 	}
-	return took, nil
+	return total, nil
+}
+
+// timed returns the time that work took. The label marks it in a CPU profile.
+func timed(ctx context.Context, label string, work func(context.Context) error) (took time.Duration, err error) {
+	pprof.Do(ctx, pprof.Labels("contender", label), func(ctx context.Context) {
+		began := time.Now()
+		err = work(ctx)
+		took = time.Since(began)
+	})
+	return took, err
 }
 
 // check fails unless a contender's table is the wanted one.

@@ -15,18 +15,26 @@ import (
 
 // servers starts each thing when it is first needed.
 type servers struct {
-	dir     string
-	server  *testdb.Server
-	cluster *pipeline.Cluster
-	program string // examples/sink, once it is built
-	names   int
-	stops   []func() error
+	dir         string
+	databases   map[dburl.Kind]*testdb.Server
+	cluster     *pipeline.Cluster
+	withConnect bool
+	program     string // examples/sink, once it is built
+	names       int
+
+	running stops // of what lasts for the run
+	clients stops // of what lasts for one comparison
 }
 
-func (s *servers) stop() (err error) {
-	for _, stop := range slices.Backward(s.stops) {
+type stops []func() error
+
+func (s *stops) add(stop func() error) { *s = append(*s, stop) }
+
+func (s *stops) end() (err error) {
+	for _, stop := range slices.Backward(*s) {
 		err = errors.Join(err, stop())
 	}
+	*s = nil
 	return err
 }
 
@@ -42,24 +50,39 @@ func (s *servers) newFile() (string, error) {
 		if err != nil {
 			return "", err
 		}
-		s.dir, s.stops = dir, append(s.stops, remove)
+		s.dir = dir
+		s.running.add(remove)
 	}
 	return filepath.Join(s.dir, s.newName()), nil
 }
 
-// newDatabase returns a database of its own, with an empty table and durable commits.
-func (s *servers) newDatabase(ctx context.Context, kind dburl.Kind) (d database, err error) {
+// newDatabase returns a database of its own, with empty tables and durable commits.
+func (s *servers) newDatabase(ctx context.Context, kind dburl.Kind, tables int) (d database, err error) {
 	if kind == dburl.SQLite {
 		d.DB, err = s.newSQLite()
 	} else {
-		d.DB, err = s.newPostgres(ctx)
+		d.DB, err = s.newOnServer(ctx, kind)
 	}
 	if err != nil {
 		return d, err
 	}
-	s.stops = append(s.stops, d.Close)
-	_, err = d.ExecContext(ctx, createTable(kind))
-	return d, err
+	s.clients.add(d.Close)
+	d.tables = numbered(tableName, tables)
+	for _, name := range d.tables {
+		if _, err := d.ExecContext(ctx, createTable(kind, name)); err != nil {
+			return d, err
+		}
+	}
+	return d, nil
+}
+
+// numbered returns n names, of which the first has no number.
+func numbered(name string, n int) []string {
+	names := []string{name}
+	for i := 1; i < n; i++ {
+		names = append(names, fmt.Sprint(name, "_", i))
+	}
+	return names
 }
 
 func (s *servers) newSQLite() (db *testdb.DB, err error) {
@@ -70,14 +93,24 @@ func (s *servers) newSQLite() (db *testdb.DB, err error) {
 	return db, err
 }
 
-func (s *servers) newPostgres(ctx context.Context) (_ *testdb.DB, err error) {
-	if s.server == nil {
-		// No checkpoint or vacuum of one contender's table falls into another's turn.
-		args := []string{"--shared_buffers=2GB", "--max_wal_size=16GB", "--checkpoint_timeout=1h", "--autovacuum=off"}
-		if s.server, err = testdb.Start(ctx, dburl.Postgres, testdb.Options{Durable: true, Args: args}); err != nil {
+// serverArgs keep the checkpoints and vacuums of one contender's table out of another's turn.
+var serverArgs = map[dburl.Kind][]string{
+	dburl.Postgres: {"--shared_buffers=2GB", "--max_wal_size=16GB", "--checkpoint_timeout=1h", "--autovacuum=off"},
+	dburl.MySQL:    {"--innodb-buffer-pool-size=1G", "--loose-innodb-redo-log-capacity=1G", "--loose-innodb-log-file-size=1G"},
+}
+
+func (s *servers) newOnServer(ctx context.Context, kind dburl.Kind) (*testdb.DB, error) {
+	if s.databases[kind] == nil {
+		server, err := testdb.Start(ctx, kind, testdb.Options{Durable: true, Args: serverArgs[kind]})
+		if err != nil {
 			return nil, err
 		}
-		s.stops = append(s.stops, s.server.Stop)
+		s.databases[kind] = server
+		if kind == dburl.Postgres {
+			s.running.add(server.Stop)
+		} else { // it would go on flushing pages during the next comparison
+			s.clients.add(func() error { delete(s.databases, kind); return server.Stop() })
+		}
 	}
-	return s.server.Create(ctx, s.newName())
+	return s.databases[kind].Create(ctx, s.newName())
 }

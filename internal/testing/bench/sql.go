@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"database/sql"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/cdcapply/cdcapply/cdc"
@@ -16,29 +18,41 @@ const (
 	columnNames = "id, account, active, name, note, amount, updated, score"
 )
 
-func createTable(kind dburl.Kind) string {
-	key := "bigint"
+func createTable(kind dburl.Kind, name string) string {
+	key, timestamp := "bigint", "timestamp"
 	if kind == dburl.SQLite {
 		key = "INTEGER" // the row id, which needs no index
+	} else if kind == dburl.MySQL {
+		timestamp = "datetime(6)"
 	}
-	return "CREATE TABLE orders (id " + key + ` PRIMARY KEY, account integer, active boolean, name text, note text,
-		amount numeric(12, 2), updated timestamp, score double precision)`
+	return "CREATE TABLE " + name + " (id " + key + ` PRIMARY KEY, account integer, active boolean, name text, note text,
+		amount numeric(12, 2), updated ` + timestamp + ", score double precision)"
 }
 
-// A database holds one contender's table.
+// A database holds one contender's rows, usually in one table.
 type database struct {
 	*testdb.DB
+	tables       []string
 	keepsMarkers bool // the layout is in-row
+}
+
+// union returns a query for each table, joined. The format takes a table's name.
+func (d database) union(format string) string {
+	queries := make([]string, len(d.tables))
+	for i, name := range d.tables {
+		queries[i] = fmt.Sprintf(format, name)
+	}
+	return strings.Join(queries, " UNION ALL ")
 }
 
 // table reads the rows with plain SQL, whoever wrote them. Negative IDs are
 // not the workload's; see [progressRow].
 func (d database) table(ctx context.Context) (table, error) {
-	query := "SELECT " + columnNames + " FROM orders WHERE id >= 0"
+	query := "SELECT " + columnNames + " FROM %s WHERE id >= 0"
 	if d.keepsMarkers {
 		query += " AND NOT is_deleted"
 	}
-	rows, err := d.QueryContext(ctx, query)
+	rows, err := d.QueryContext(ctx, d.union(query))
 	if err != nil {
 		return nil, err
 	}
@@ -48,18 +62,26 @@ func (d database) table(ctx context.Context) (table, error) {
 		var r row
 		var note sql.NullString
 		var amount float64
-		var updated time.Time
+		var updated string // MySQL's has a blank, and the others' a zone
 		if err := rows.Scan(&r.ID, &r.Account, &r.Active, &r.Name, &note, &amount, &updated, &r.Score); err != nil {
 			return nil, err
 		}
-		r.Note, r.Cents, r.Micros = note.String, cents(amount), updated.UnixMicro()
+		at, err := time.Parse(timestampLayout, strings.Replace(strings.TrimSuffix(updated, "Z"), " ", "T", 1))
+		if err != nil {
+			return nil, err
+		}
+		r.Note, r.Cents, r.Micros = note.String, cents(amount), at.UnixMicro()
 		t[r.ID] = r
 	}
 	return t, rows.Err()
 }
 
 func (d database) analyse(ctx context.Context) error {
-	_, err := d.ExecContext(ctx, "ANALYZE")
+	statement := "ANALYZE"
+	if d.Kind == dburl.MySQL {
+		statement += " TABLE " + tableName
+	}
+	_, err := d.ExecContext(ctx, statement)
 	return err
 }
 
@@ -73,8 +95,9 @@ func (d database) openStore(ctx context.Context, layout sqlstore.Layout) (*sqlst
 
 // A writer is one way to write to a SQL table.
 type writer struct {
-	name string
-	kind dburl.Kind
+	name  string
+	kind  dburl.Kind
+	query string // for its URL
 	// Ours has a layout, and a baseline has a function of its own.
 	layout   sqlstore.Layout
 	baseline func(context.Context, database) (prepareFunc, error)
@@ -87,6 +110,9 @@ var (
 	postgresClean     = writer{name: "postgres/clean", kind: dburl.Postgres, layout: sqlstore.Clean}
 	postgresSetBased  = writer{name: "postgres/set-based", kind: dburl.Postgres, baseline: withPgx(writeSet)}
 	postgresPipelined = writer{name: "postgres/pipelined", kind: dburl.Postgres, baseline: withPgx(writePipelined)}
+	postgresCopy      = writer{name: "postgres/copy", kind: dburl.Postgres, baseline: withPgx(writeCopy)}
+	mysqlClean        = writer{name: "mysql/clean", kind: dburl.MySQL, layout: sqlstore.Clean}
+	mysqlMultiRow     = writer{name: "mysql/multi-row", kind: dburl.MySQL, query: "?interpolateParams=true", baseline: openMultiRow}
 	sqliteInRow       = writer{name: "sqlite/in-row", kind: dburl.SQLite, layout: sqlstore.InRow}
 	sqlitePrepared    = writer{name: "sqlite/prepared", kind: dburl.SQLite, baseline: openPrepared}
 )
@@ -99,9 +125,22 @@ type sqlSink struct {
 
 func (s sqlSink) prepare(batch []change) func(context.Context) error { return s.write(batch) }
 
-func (b *bench) newSink(ctx context.Context, by writer) (s sqlSink, err error) {
-	if s.database, err = b.newDatabase(ctx, by.kind); err != nil {
+// newSink gives a writer a new table, which takes delay longer to answer.
+func (b *bench) newSink(ctx context.Context, by writer, delay time.Duration) (s sqlSink, err error) {
+	if s.database, err = b.newDatabase(ctx, by.kind, 1); err != nil {
 		return s, err
+	}
+	url := s.URL + by.query
+	if delay > 0 {
+		if url, err = (&proxy{delay: delay}).before(url, &b.clients); err != nil {
+			return s, err
+		}
+	}
+	if url != s.URL {
+		if s.DB.DB, _, err = dburl.Open(url); err != nil {
+			return s, err
+		}
+		b.clients.add(s.Close)
 	}
 	if by.baseline != nil {
 		s.write, err = by.baseline(ctx, s.database)
@@ -114,46 +153,6 @@ func (b *bench) newSink(ctx context.Context, by writer) (s sqlSink, err error) {
 
 // enter gives a writer a new table, and work to do.
 func (b *bench) enter(ctx context.Context, by writer, work *workload) (*contender, error) {
-	s, err := b.newSink(ctx, by)
+	s, err := b.newSink(ctx, by, work.delay)
 	return &contender{name: by.name, sink: s, work: work, settle: s.analyse}, err
-}
-
-// raceWriters returns the times of each writer.
-func (b *bench) raceWriters(ctx context.Context, s shape, writers ...writer) (times []samples, err error) {
-	work, contenders := generate(s), make([]*contender, len(writers))
-	for i, by := range writers {
-		if contenders[i], err = b.enter(ctx, by, work); err != nil {
-			return nil, err
-		}
-	}
-	err = race(ctx, contenders...)
-	for _, c := range contenders {
-		times = append(times, c.times)
-	}
-	return times, err
-}
-
-func (b *bench) postgres(ctx context.Context) error {
-	for _, s := range b.shapes() {
-		times, err := b.raceWriters(ctx, s, postgresInRow, postgresClean, postgresSetBased, postgresPipelined)
-		if err != nil {
-			return err
-		}
-		inRow, clean, setBased, pipelined := times[0], times[1], times[2], times[3]
-		b.speed("postgres/in-row/set-based"+s.name, s.goal(0.8), inRow, setBased)
-		b.speed("postgres/clean/set-based"+s.name, s.goal(0.6), clean, setBased)
-		b.speed("postgres/clean/pipelined"+s.name, s.goal(1.25), clean, pipelined)
-	}
-	return nil
-}
-
-func (b *bench) sqlite(ctx context.Context) error {
-	for _, s := range b.shapes() {
-		times, err := b.raceWriters(ctx, s, sqliteInRow, sqlitePrepared)
-		if err != nil {
-			return err
-		}
-		b.speed("sqlite/in-row/prepared"+s.name, s.goal(0.8), times[0], times[1])
-	}
-	return nil
 }

@@ -13,35 +13,44 @@ import (
 const partitions = 2
 
 // A topic holds changes as Debezium writes them: with schemas, and with a
-// tombstone after each delete.
+// tombstone after each delete. It can be spread over several, one for each table.
 type topic struct {
-	name     string
+	names    []string
 	producer *kgo.Client
-	events   int // written so far
-	counts   [partitions]int32
+	events   int                 // written so far
+	counts   [][partitions]int32 // of the events in each
 }
 
-func (s *servers) newTopic(ctx context.Context) (t *topic, err error) {
+func (s *servers) newTopic(ctx context.Context, tables int) (t *topic, err error) {
 	if s.cluster == nil {
-		if s.cluster, err = pipeline.Start(ctx, pipeline.Options{Plugins: []pipeline.Plugin{pipeline.JDBCSink}, FullSpeed: true}); err != nil {
+		options := pipeline.Options{FullSpeed: true}
+		if s.withConnect {
+			options.Plugins = []pipeline.Plugin{pipeline.JDBCSink}
+		}
+		if s.cluster, err = pipeline.Start(ctx, options); err != nil {
 			return nil, err
 		}
-		s.stops = append(s.stops, s.cluster.Stop)
+		s.running.add(s.cluster.Stop)
 	}
-	t = &topic{name: s.newName()}
-	t.producer, err = kgo.NewClient(kgo.SeedBrokers(s.cluster.Brokers), kgo.DefaultProduceTopic(t.name), kgo.ProducerLinger(0),
+	t = &topic{names: numbered(s.newName()+".public."+tableName, tables), counts: make([][partitions]int32, tables)}
+	t.producer, err = kgo.NewClient(kgo.SeedBrokers(s.cluster.Brokers), kgo.DefaultProduceTopic(t.names[0]), kgo.ProducerLinger(0),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.Lz4Compression()))
 	if err != nil {
 		return nil, err
 	}
-	s.stops = append(s.stops, func() error { t.producer.Close(); return nil })
-	return t, s.cluster.CreateTopic(ctx, t.name, partitions, nil)
+	s.clients.add(func() error { t.producer.Close(); return nil })
+	for _, name := range t.names {
+		if err := s.cluster.CreateTopic(ctx, name, partitions, nil); err != nil {
+			return nil, err
+		}
+	}
+	return t, nil
 }
 
-func (c *change) appendRecords(records []*kgo.Record) []*kgo.Record {
+func (c *change) records() []*kgo.Record {
 	key, value := c.envelope(true)
 	partition := int32(uint64(c.ID) % partitions)
-	records = append(records, &kgo.Record{Partition: partition, Key: key, Value: value})
+	records := []*kgo.Record{{Partition: partition, Key: key, Value: value}}
 	if c.op == remove {
 		records = append(records, &kgo.Record{Partition: partition, Key: key})
 	}
@@ -50,15 +59,23 @@ func (c *change) appendRecords(records []*kgo.Record) []*kgo.Record {
 
 // write appends a log, with a progress row after every 250 or so events of a partition.
 func (t *topic) write(ctx context.Context, log []change) error {
-	for batch := range slices.Chunk(log, 250*partitions) {
+	for batch := range slices.Chunk(log, 250*partitions*len(t.names)) {
 		var records []*kgo.Record
+		add := func(c *change, table int) (partition int32) {
+			for _, r := range c.records() {
+				r.Topic, partition, records = t.names[table], r.Partition, append(records, r)
+			}
+			return partition
+		}
 		for i := range batch {
-			records = batch[i].appendRecords(records)
-			t.counts[records[len(records)-1].Partition]++
+			table := int(batch[i].ID) / partitions % len(t.names)
+			t.counts[table][add(&batch[i], table)]++
 		}
 		t.events += len(batch)
-		for partition, count := range t.counts {
-			records = progressRow(partition, count).appendRecords(records)
+		for table, counts := range t.counts {
+			for partition, count := range counts {
+				add(progressRow(partition, count), table)
+			}
 		}
 		if err := t.producer.ProduceSync(ctx, records...).FirstErr(); err != nil {
 			return err
@@ -76,7 +93,7 @@ func progressRow(partition int, events int32) *change {
 // progress returns how many events of a topic the table has.
 func (d database) progress(ctx context.Context) (events int, err error) {
 	// By key, since a scan would slow the sink down whatever the planner thinks.
-	const query = "SELECT coalesce(sum((SELECT account FROM orders WHERE id = -n)), 0) FROM generate_series(1, $1::integer) n"
-	err = d.QueryRowContext(ctx, query, partitions).Scan(&events)
+	each := d.union("SELECT (SELECT account FROM %s WHERE id = -n) FROM generate_series(1, $1::integer) n")
+	err = d.QueryRowContext(ctx, "SELECT coalesce(sum(account), 0) FROM ("+each+") progress", partitions).Scan(&events)
 	return events, err
 }

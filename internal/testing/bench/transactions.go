@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -20,13 +21,13 @@ type transactionalTopic struct {
 }
 
 func (b *bench) publishTransactions(ctx context.Context, w *workload, rows int) (*transactionalTopic, error) {
-	plain, err := b.newTopic(ctx)
+	plain, err := b.newTopic(ctx, 1)
 	if err != nil {
 		return nil, err
 	}
-	t := &transactionalTopic{topic: plain, boundaries: plain.name + ".transaction"}
-	t.name += ".public." + tableName
-	err = errors.Join(b.cluster.CreateTopic(ctx, t.name, partitions, nil), b.cluster.CreateTopic(ctx, t.boundaries, 1, nil))
+	prefix, _, _ := strings.Cut(plain.names[0], ".")
+	t := &transactionalTopic{topic: plain, boundaries: prefix + ".transaction"}
+	err = b.cluster.CreateTopic(ctx, t.boundaries, 1, nil)
 	for _, log := range [][]change{w.fill, w.changes} {
 		left := len(log)
 		for changes := range slices.Chunk(log, rows) {
@@ -46,10 +47,7 @@ func (t *transactionalTopic) transact(ctx context.Context, changes []change, pro
 	t.boundary(fmt.Sprintf(`"status":"BEGIN","id":"%d:%d","event_count":null,"data_collections":null`, t.xid, changes[0].lsn))
 	add := func(c *change) *kgo.Record {
 		rows++
-		records := c.appendRecords(nil)
-		for _, r := range records {
-			r.Topic = t.name
-		}
+		records := c.records()
 		r := records[0]
 		r.Value = bytes.Replace(r.Value, fmt.Appendf(nil, `[\"%d\",`, c.lsn), fmt.Appendf(nil, `[\"%d\",`, t.commit), 1)
 		r.Value = bytes.Replace(r.Value, []byte(`"transaction":null`),
@@ -58,13 +56,13 @@ func (t *transactionalTopic) transact(ctx context.Context, changes []change, pro
 		return r
 	}
 	for i := range changes {
-		if t.counts[add(&changes[i]).Partition]++; len(t.records) >= 250*partitions {
+		if t.counts[0][add(&changes[i]).Partition]++; len(t.records) >= 250*partitions {
 			if err := t.flush(ctx); err != nil {
 				return err
 			}
 		}
 	}
-	for partition, count := range t.counts {
+	for partition, count := range t.counts[0] {
 		if c := progressRow(partition, count); progress {
 			c.lsn = last + 1 + uint64(partition)
 			add(c)
@@ -97,35 +95,28 @@ func (t *transactionalTopic) startWhole(b *bench, ctx context.Context, _ *topic)
 	return b.startSinkWith(ctx, t.topic, "-transactions", t.boundaries, "-transaction-wait", "1s")
 }
 
-// transactions compares `sink run` with and without -transactions on a backlog of
-// five-row transactions, and then gives it one of a million rows.
-func (b *bench) transactions(ctx context.Context) error {
+// transactionRate compares `sink run` with and without -transactions, on a
+// backlog of five-row transactions.
+func (b *bench) transactionRate(ctx context.Context) error {
 	w := generate(b.topicShape(1))
 	t, err := b.publishTransactions(ctx, w, 5)
 	if err != nil {
 		return err
 	}
-	var times [2]samples
-	for range 3 {
-		for i, start := range []startFunc{t.startWhole, (*bench).startSink} {
-			d, err := b.drain(ctx, start, t.topic, w)
-			if err != nil {
-				return err
-			}
-			times[i] = append(times[i], d.time)
-		}
-	}
-	b.speed("transactions/sink-run/key-by-key", 0.7, times[0], times[1])
+	return b.raceLaps(ctx, "transactions/sink-run/key-by-key", 0.7, w, lap{t.startWhole, t.topic}, lap{(*bench).startSink, t.topic})
+}
 
-	const limit = 256 << 20
-	w = generate(shape{keys: b.scaled(1_000_000), events: b.scaled(1_000_000), rounds: 1})
+// transactionMemory gives `sink run -transactions` one transaction of a million rows.
+func (b *bench) transactionMemory(ctx context.Context) error {
+	w := generate(b.topicShape(10))
 	w.fill, w.changes = nil, slices.Concat(w.fill, w.changes)[:w.events]
-	if t, err = b.publishTransactions(ctx, w, len(w.changes)); err != nil {
+	t, err := b.publishTransactions(ctx, w, len(w.changes))
+	if err != nil {
 		return err
 	}
 	d, err := b.drain(ctx, t.startWhole, t.topic, w)
 	if err == nil {
-		b.add(figure{"transactions/sink-run/memory", limit / float64(d.peak), 1}, "%d MiB resident at most, of 256, for one transaction of %d rows", d.peak>>20, t.events)
+		b.add("transactions/sink-run/memory", 1, samples{memoryLimit / float64(d.peak)}, "%d MiB", d.peak>>20)
 	}
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"math/big"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -28,9 +29,9 @@ const (
 	deleteSet = "DELETE FROM orders WHERE id = ANY($1)"
 )
 
-// withPgx sends what queue makes of a batch through pgx itself: with binary
-// parameters, in one round trip and one transaction.
-func withPgx(queue func(*pgx.Batch, []change)) func(context.Context, database) (prepareFunc, error) {
+// withPgx writes through pgx itself: with binary parameters, in one round trip
+// and one transaction.
+func withPgx(write func(context.Context, *pgx.Conn, []change) error) func(context.Context, database) (prepareFunc, error) {
 	return func(_ context.Context, d database) (prepareFunc, error) {
 		return func(batch []change) func(context.Context) error {
 			return func(ctx context.Context) error {
@@ -39,27 +40,34 @@ func withPgx(queue func(*pgx.Batch, []change)) func(context.Context, database) (
 					return err
 				}
 				defer conn.Close()
-				var statements pgx.Batch
-				queue(&statements, batch)
-				return conn.Raw(func(driver any) error { return driver.(*stdlib.Conn).Conn().SendBatch(ctx, &statements).Close() })
+				return conn.Raw(func(driver any) error { return write(ctx, driver.(*stdlib.Conn).Conn(), batch) })
 			}
 		}, nil
 	}
 }
 
+// writeCopy takes only new keys.
+func writeCopy(ctx context.Context, conn *pgx.Conn, batch []change) error {
+	rows := pgx.CopyFromSlice(len(batch), func(i int) ([]any, error) { return batch[i].pgValues(), nil })
+	_, err := conn.CopyFrom(ctx, pgx.Identifier{tableName}, strings.Split(columnNames, ", "), rows)
+	return err
+}
+
 // writePipelined has a statement for each change, as JDBC sinks do.
-func writePipelined(statements *pgx.Batch, batch []change) {
+func writePipelined(ctx context.Context, conn *pgx.Conn, batch []change) error {
+	var statements pgx.Batch
 	for i := range batch {
 		if c := &batch[i]; c.op == remove {
 			statements.Queue(deleteOne, c.ID)
 		} else {
-			statements.Queue(upsertOne, c.ID, c.Account, c.Active, c.Name, c.pgNote(), c.pgAmount(), c.updated(), c.Score)
+			statements.Queue(upsertOne, c.pgValues()...)
 		}
 	}
+	return conn.SendBatch(ctx, &statements).Close()
 }
 
 // writeSet folds the batch by key, sorts it, and has two statements in all.
-func writeSet(statements *pgx.Batch, batch []change) {
+func writeSet(ctx context.Context, conn *pgx.Conn, batch []change) error {
 	net := netChanges(batch)
 	n := len(net)
 	var gone []int64
@@ -75,8 +83,10 @@ func writeSet(statements *pgx.Batch, batch []change) {
 		notes, amounts = append(notes, c.pgNote()), append(amounts, c.pgAmount())
 		updates, scores = append(updates, pgtype.Timestamp{Time: c.updated(), Valid: true}), append(scores, c.Score)
 	}
+	var statements pgx.Batch
 	statements.Queue(deleteSet, gone)
 	statements.Queue(upsertSet, ids, accounts, actives, names, notes, amounts, updates, scores)
+	return conn.SendBatch(ctx, &statements).Close()
 }
 
 // netChanges returns one change for each key, in the order of the keys.
@@ -97,6 +107,10 @@ func netChanges(batch []change) []*change {
 	}
 	slices.SortFunc(net, func(a, b *change) int { return cmp.Compare(a.ID, b.ID) })
 	return net
+}
+
+func (c *change) pgValues() []any {
+	return []any{c.ID, c.Account, c.Active, c.Name, c.pgNote(), c.pgAmount(), c.updated(), c.Score}
 }
 
 func (c *change) pgNote() pgtype.Text { return pgtype.Text{String: c.Note, Valid: c.op != patch} }
@@ -122,8 +136,7 @@ func openPrepared(ctx context.Context, d database) (prepareFunc, error) {
 				if c := &batch[i]; c.op == remove {
 					_, err = deletes.Exec(c.ID)
 				} else {
-					note := sql.NullString{String: c.Note, Valid: c.op != patch}
-					_, err = upserts.Exec(c.ID, c.Account, c.Active, c.Name, note, float64(c.Cents)/100, c.updated().Format(timestampLayout), c.Score)
+					_, err = upserts.Exec(c.sqlValues()...)
 				}
 				if err != nil {
 					return err
@@ -132,4 +145,43 @@ func openPrepared(ctx context.Context, d database) (prepareFunc, error) {
 			return tx.Commit()
 		}
 	}, errors.Join(upsertErr, deleteErr)
+}
+
+func (c *change) sqlValues() []any {
+	note := sql.NullString{String: c.Note, Valid: c.op != patch}
+	return []any{c.ID, c.Account, c.Active, c.Name, note, float64(c.Cents) / 100, c.updated().Format(timestampLayout), c.Score}
+}
+
+// openMultiRow is writeSet for MySQL. The driver puts the values into the text.
+func openMultiRow(_ context.Context, d database) (prepareFunc, error) {
+	const onDuplicate = ` ON DUPLICATE KEY UPDATE account = VALUES(account), active = VALUES(active), name = VALUES(name),
+		note = coalesce(VALUES(note), note), amount = VALUES(amount), updated = VALUES(updated), score = VALUES(score)`
+	list := func(item string, n int) string { return strings.Repeat(","+item, n)[1:] }
+	return func(batch []change) func(context.Context) error {
+		return func(ctx context.Context) error {
+			var gone, values []any
+			for _, c := range netChanges(batch) {
+				if c.op == remove {
+					gone = append(gone, c.ID)
+				} else {
+					values = append(values, c.sqlValues()...)
+				}
+			}
+			tx, err := d.BeginTx(ctx, nil)
+			if err != nil {
+				return err
+			}
+			defer tx.Rollback()
+			if len(gone) > 0 {
+				_, err = tx.Exec("DELETE FROM orders WHERE id IN ("+list("?", len(gone))+")", gone...)
+			}
+			if err == nil && len(values) > 0 {
+				_, err = tx.Exec("INSERT INTO orders ("+columnNames+") VALUES "+list("(?,?,?,?,?,?,?,?)", len(values)/8)+onDuplicate, values...)
+			}
+			if err != nil {
+				return err
+			}
+			return tx.Commit()
+		}
+	}, nil
 }

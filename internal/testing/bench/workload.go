@@ -33,6 +33,7 @@ const (
 	update
 	patch // an update that left Note as it was, and does not carry it
 	remove
+	read // a row of the first snapshot
 )
 
 // A change is one entry of the source's log.
@@ -44,14 +45,38 @@ type change struct {
 
 // A shape says what a workload looks like.
 type shape struct {
-	name    string // empty for the usual shape
+	name    string
 	keys    int
 	events  int // in each round
 	rounds  int
 	batch   int
-	hot     bool // nine updates in ten go to hotKeys keys
-	patches bool // a tenth of the events are patches
+	hot     bool          // nine updates in ten go to hotKeys keys
+	patches bool          // a tenth of the events are patches
+	stale   bool          // all events have been applied before
+	delay   time.Duration // added to each round trip to the database
 }
+
+const usualBatch = 5000
+
+var (
+	usual   = shape{name: "usual", keys: 100_000, events: 25_000, rounds: 9, batch: usualBatch}
+	hot     = shape{name: "hot-keys", keys: 100_000, events: 15_000, rounds: 5, batch: usualBatch, hot: true}
+	small   = shape{name: "batches-of-100", keys: 100_000, events: 5000, rounds: 9, batch: 100}
+	patches = shape{name: "patches", keys: 100_000, events: 15_000, rounds: 7, batch: usualBatch, patches: true}
+	distant = shape{name: "1ms-away", keys: 100_000, events: 3000, rounds: 7, batch: 100, delay: time.Millisecond}
+	stale   = shape{name: "stale", keys: 100_000, events: 15_000, rounds: 7, batch: usualBatch, stale: true}
+)
+
+// figure returns the name of a figure that was measured on s.
+func (s shape) figure(name string) string {
+	if s.name == usual.name {
+		return name
+	}
+	return name + "/" + s.name
+}
+
+// goals are by the names of shapes.
+type goals map[string]float64
 
 const hotKeys = 100
 

@@ -42,13 +42,13 @@ func (b *bench) wrongRows(ctx context.Context) error {
 			}
 			wrong = append(wrong, got.wrong(want))
 		}
-		before, during, after := wrong[1], wrong[2], wrong[3]
-		f := figure{Name: "right-rows/" + s.name, Ratio: 1 - float64(max(before, during, after))/float64(len(want))}
+		before, during, after := wrong[1], wrong[2], wrong[3] // the re-send
+		worst, goal := max(before, during, after), 0.0
 		if s.guarded {
-			f.Goal = 1
+			goal = 1
 		}
-		b.add(f, "of %d rows, %d wrong before the re-send, %d halfway through it, %d after it", len(want), before, during, after)
-		if s.guarded && f.Ratio < 1 {
+		b.add("right-rows/"+s.name, goal, samples{1 - float64(worst)/float64(len(want))}, "%d, %d, %d of %d", before, during, after, len(want))
+		if s.guarded && worst > 0 {
 			return fmt.Errorf("%s has wrong rows", s.name)
 		}
 	}
@@ -66,7 +66,7 @@ func (b *bench) subjects(ctx context.Context, batch int) (subjects []subject, st
 	add("memory", true, newGuarded(decoded, memory.New[string, cdc.Row]()))
 	add("bare-map", false, bareMap[int64, row]{typed, table{}})
 	for _, by := range []writer{sqliteInRow, sqlitePrepared, postgresInRow, postgresClean, postgresSetBased, postgresPipelined} {
-		s, err := b.newSink(ctx, by)
+		s, err := b.newSink(ctx, by, 0)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -80,7 +80,7 @@ func (b *bench) subjects(ctx context.Context, batch int) (subjects []subject, st
 		guarded bool
 		start   startFunc
 	}{{"kafka/sink-run", true, (*bench).startSink}, {"kafka/jdbc-sink", false, (*bench).startJDBC}} {
-		t, err := b.newTopic(ctx)
+		t, err := b.newTopic(ctx, 1)
 		if err != nil {
 			return nil, nil, err
 		}
