@@ -9,7 +9,7 @@ type Error struct {
 	_ struct{}
 
 	// Code names the cause, such as "unknown-column", and never changes.
-	// docs/operations.md lists the codes.
+	// docs/stops.md lists the codes.
 	Code string
 	// Topic, Table and Column say where, as far as that is known.
 	Topic, Table, Column string

@@ -2,7 +2,7 @@
 //
 //	go run ./examples/sink run -brokers HOST:PORT -db FILE_OR_URL -topics 'app\.public\..*' -create-tables
 //
-// The manuals are docs/kafka.md and docs/operations.md.
+// The manuals are docs/sink.md and docs/operations.md.
 package main
 
 import (

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -40,10 +41,38 @@ func TestLinks(t *testing.T) {
 		}
 	}
 	for _, page := range append(pages, root+"/README.md") {
-		for _, link := range regexp.MustCompile(`\]\(([^):# ]*[./][^):# ]+)[^):]*\)`).FindAllStringSubmatch(read(t, page), -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(page), link[1])); err != nil {
+		for _, link := range pageLink.FindAllStringSubmatch(read(t, page), -1) {
+			target, heading := page, link[2]
+			if link[1] != "" {
+				target = filepath.Join(filepath.Dir(page), link[1])
+			}
+			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s links to %s: %v", page, link[1], err)
+			} else if heading != "" && strings.HasSuffix(target, ".md") && !slices.Contains(anchors(read(t, target)), heading) {
+				t.Errorf("%s links to %s#%s, which is no heading", page, link[1], heading)
 			}
 		}
 	}
+	for path, text := range sources(t) {
+		if !strings.HasSuffix(path, ".go") {
+			continue
+		}
+		for _, page := range regexp.MustCompile(`\bdocs/[a-z]+\.md`).FindAllString(text, -1) {
+			if !slices.Contains(pages, filepath.Join(root, page)) {
+				t.Errorf("%s cites %s, which does not exist", path, page)
+			}
+		}
+	}
+}
+
+// pageLink matches a link within the repository: its path and its anchor.
+var pageLink = regexp.MustCompile(`\]\(([\w./-]*[./][\w./-]+|)(?:#([\w-]+))?(?: "[^"]*")?\)`)
+
+// anchors returns the names that GitHub gives to a page's headings.
+func anchors(page string) (names []string) {
+	punctuation := regexp.MustCompile(`[^\w -]`)
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(page, -1) {
+		names = append(names, strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(heading[1]), ""), " ", "-"))
+	}
+	return names
 }

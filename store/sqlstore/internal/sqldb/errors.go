@@ -79,8 +79,8 @@ const (
 	byTrigger   = "a trigger or a rule of the table refuses it"
 )
 
-func refusal(cause, code, raw string) *Error {
-	return &Error{Class: Refused, Duplicate: cause == byUnique, text: fmt.Sprintf("%s (%s)", cause, code), raw: raw}
+func refusal(cause, state, raw string) *Error {
+	return &Error{Class: Refused, Duplicate: cause == byUnique, text: fmt.Sprintf("%s (%s)", cause, state), raw: raw}
 }
 
 // verbatim is for errors that are known to quote no values.
