@@ -91,8 +91,8 @@ func parse(t *testing.T, path string) goFile {
 	return f
 }
 
-// stopCodes returns the texts that the library puts into a field or a variable
-// named code, or passes for a parameter of that name.
+// stopCodes returns the texts that the library puts into a field, a variable, a
+// constant or a parameter whose name starts with "code".
 func stopCodes(t *testing.T) map[string]bool {
 	var nodes []ast.Node
 	for path := range sources(t) {
@@ -102,7 +102,7 @@ func stopCodes(t *testing.T) map[string]bool {
 	}
 	isCode := func(e ast.Expr) bool {
 		name, ok := e.(*ast.Ident)
-		return ok && strings.EqualFold(name.Name, "code")
+		return ok && strings.HasPrefix(strings.ToLower(name.Name), "code")
 	}
 	parameter := map[string][]int{} // where functions of a name take a code
 	declare := func(name string, f *ast.FuncType) {
@@ -130,6 +130,12 @@ func stopCodes(t *testing.T) map[string]bool {
 		case *ast.KeyValueExpr:
 			if isCode(n.Key) {
 				add(n.Value)
+			}
+		case *ast.ValueSpec:
+			for i, value := range n.Values {
+				if isCode(n.Names[i]) {
+					add(value)
+				}
 			}
 		case *ast.AssignStmt:
 			for i, value := range n.Rhs {
