@@ -36,7 +36,7 @@ func (w *writer[V]) applyChange(at place, s *store.Slot[string, V], c *cdc.Chang
 	if e.Version, err = w.version(at, c, nth); err != nil {
 		return 0, err
 	}
-	if c.Step != 0 && s != nil && at.epoch.Order == stored.SourceOrder && repeatsStep(s.Version, e.Version, c, &seen) {
+	if s != nil && at.epoch.Order == stored.SourceOrder && repeatsStep(s.Version, e.Version, c, &seen) {
 		return cdc.Stale, saveSeen(at, s, seen, c.Op == cdc.Delete)
 	}
 

@@ -20,6 +20,7 @@ func repeatsStep[V any](held, v version.Version, c *cdc.Change[V], seen *stored.
 		seen.Upserted, seen.Deleted = 0, 0
 	}
 	switch {
+	case c.Step == 0:
 	case c.Step < seen.Upserted:
 		return true
 	case c.Op == cdc.Delete:

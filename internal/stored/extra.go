@@ -12,18 +12,41 @@ import (
 	"github.com/cdcapply/cdcapply/internal/structrow"
 )
 
-const extraFormat = 1
-
-// The second byte of an Extra says which sections follow.
+// The first byte of an Extra is its format. One that has a Seen is written in the
+// second, where that has fixed places, so that a database can compare two.
 const (
-	hasSeen = 1 << iota
+	firstFormat = 1
+	seenFormat  = 2
+)
+
+// The second byte says which sections follow.
+const (
+	hasSeen = 1 << iota // in the first format
 	seenDelete
 	hasCells
 	hasMoves
 	hasLifted
-	hasSteps
 	hasSource
 	knownFlags = 1<<iota - 1
+
+	hasSteps = hasSeen // in the second, which always has a Seen
+)
+
+// Where the second format has the parts of a Seen. The numbers are big-endian.
+const (
+	SeenLog    = 2 // the epoch and the partition
+	SeenTime   = SeenLog + 8
+	SeenOffset = SeenTime + 6
+	SeenEnd    = SeenOffset + 8
+
+	latestTime = 1<<48 - 1
+)
+
+// The first two bytes of an Extra of which a newer whole row or delete leaves nothing:
+// it has only cells, or a Seen and no section that outlasts a row.
+const (
+	OnlyCells           = string(rune(firstFormat)) + string(rune(hasCells))
+	SeenFirst, SeenLast = string(rune(seenFormat)) + "\x00", string(rune(seenFormat)) + string(rune(hasSteps|seenDelete|hasCells))
 )
 
 var errExtra = errors.New("a record's stored state is damaged")
@@ -53,7 +76,7 @@ type Seen struct {
 
 // HasCells reports, cheaply, whether ParseExtra has Cells or an error to give.
 func HasCells(b []byte) bool {
-	return len(b) > 0 && (len(b) < 2 || b[0] != extraFormat || b[1]&hasCells != 0)
+	return len(b) > 0 && (len(b) < 2 || b[0] != firstFormat && b[0] != seenFormat || b[1]&hasCells != 0)
 }
 
 // HasMoves reports, cheaply, whether a valid Extra has Moves.
@@ -68,21 +91,27 @@ func ParseExtra(b []byte) (Extra, error) {
 	if len(b) == 0 {
 		return x, nil
 	}
-	if b[0] > extraFormat {
+	if b[0] > seenFormat {
 		return x, newerFormat("a record's state", int(b[0]))
 	}
-	if len(b) < 2 || b[0] != extraFormat || b[1]&^knownFlags != 0 {
+	if len(b) < 2 || b[0] < firstFormat || b[1]&^knownFlags != 0 || b[0] == seenFormat && len(b) < SeenEnd {
 		return x, errExtra
 	}
 	flags, r := b[1], reader{rest: b[2:]}
-	if flags&hasSeen != 0 {
+	switch be := binary.BigEndian; {
+	case b[0] == seenFormat:
+		x.Seen = Seen{
+			Valid: true, Delete: flags&seenDelete != 0, Epoch: be.Uint32(b[SeenLog:]), Partition: int32(be.Uint32(b[SeenLog+4:])),
+			Time: int64(be.Uint64(b[SeenTime:]) >> 16), Offset: int64(be.Uint64(b[SeenOffset:])),
+		}
+		if r.rest = b[SeenEnd:]; flags&hasSteps != 0 {
+			x.Seen.Upserted, x.Seen.Deleted = r.number(), r.number()
+		}
+	case flags&hasSeen != 0:
 		x.Seen = Seen{
 			Valid: true, Delete: flags&seenDelete != 0,
 			Epoch: uint32(r.number()), Partition: int32(r.number()), Offset: int64(r.number()), Time: int64(r.number()),
 		}
-	}
-	if flags&hasSteps != 0 {
-		x.Seen.Upserted, x.Seen.Deleted = r.number(), r.number()
 	}
 	x.Cells = r.section(flags&hasCells != 0)
 	x.Moves = r.section(flags&hasMoves != 0)
@@ -99,15 +128,14 @@ func (x Extra) Bytes() []byte {
 	if !x.Seen.Valid && len(x.Cells)+len(x.Moves)+len(x.Lifted)+len(x.Source) == 0 {
 		return nil
 	}
-	b := append(make([]byte, 0, 16+len(x.Cells)+len(x.Moves)+len(x.Lifted)+len(x.Source)), extraFormat, 0)
-	if s := x.Seen; s.Valid {
-		b[1] |= hasSeen
-		if s.Delete {
+	b := append(make([]byte, 0, SeenEnd+len(x.Cells)+len(x.Moves)+len(x.Lifted)+len(x.Source)), firstFormat, 0)
+	if s, be := x.Seen, binary.BigEndian; s.Valid {
+		if b[0] = seenFormat; s.Delete {
 			b[1] |= seenDelete
 		}
-		for _, n := range [...]int64{int64(s.Epoch), int64(s.Partition), s.Offset, s.Time} {
-			b = binary.AppendUvarint(b, uint64(n))
-		}
+		b = be.AppendUint32(be.AppendUint32(b, s.Epoch), uint32(s.Partition))
+		b = be.AppendUint64(b, uint64(min(s.Time, latestTime))<<16)[:SeenOffset]
+		b = be.AppendUint64(b, uint64(s.Offset))
 		if s.Upserted|s.Deleted != 0 {
 			b[1] |= hasSteps
 			b = binary.AppendUvarint(binary.AppendUvarint(b, s.Upserted), s.Deleted)

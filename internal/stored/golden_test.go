@@ -20,14 +20,27 @@ func TestExtraForm(t *testing.T) {
 		Seen:  Seen{Valid: true, Epoch: 1, Partition: 2, Offset: 300, Delete: true, Time: 5},
 		Cells: []byte("c"), Moves: []byte("mm"), Lifted: []byte("l"),
 	}
-	const form = "\x01\x1f\x01\x02\xac\x02\x05\x01c\x02mm\x01l"
-	got, err := ParseExtra([]byte(form))
-	if string(x.Bytes()) != form || err != nil || !cmp.Equal(x, got) {
-		t.Errorf("written %q, read %+v, %v", x.Bytes(), got, err)
-	}
-	for cut := 1; cut < len(form); cut++ {
-		if _, err := ParseExtra([]byte(form[:cut])); err == nil {
-			t.Errorf("the first %d bytes were accepted", cut)
+	stepped := x
+	stepped.Seen.Upserted, stepped.Seen.Deleted, stepped.Source = 7, 8, []byte("s")
+	const seen = "\x00\x00\x00\x01\x00\x00\x00\x02" + "\x00\x00\x00\x00\x00\x05" + "\x00\x00\x00\x00\x00\x00\x01\x2c"
+	for _, c := range []struct {
+		x       Extra
+		form    string
+		written bool
+	}{
+		{x, "\x01\x1f\x01\x02\xac\x02\x05\x01c\x02mm\x01l", false},
+		{Extra{Cells: []byte("c")}, "\x01\x04\x01c", true},
+		{x, "\x02\x1e" + seen + "\x01c\x02mm\x01l", true},
+		{stepped, "\x02\x3f" + seen + "\x07\x08\x01c\x02mm\x01l\x01s", true},
+	} {
+		got, err := ParseExtra([]byte(c.form))
+		if c.written && string(c.x.Bytes()) != c.form || err != nil || !cmp.Equal(c.x, got) {
+			t.Errorf("written %q, read %+v, %v", c.x.Bytes(), got, err)
+		}
+		for cut := 1; cut < len(c.form); cut++ {
+			if _, err := ParseExtra([]byte(c.form[:cut])); err == nil {
+				t.Errorf("the first %d bytes of %q were accepted", cut, c.form)
+			}
 		}
 	}
 }
@@ -94,7 +107,7 @@ func TestHistoryID(t *testing.T) {
 }
 
 func TestNewerFormatsAreRefused(t *testing.T) {
-	_, extraErr := ParseExtra([]byte{2, 0})
+	_, extraErr := ParseExtra([]byte{3, 0})
 	_, markErr := ReadMark[Floors](map[string]string{FloorsMark: "2{}"}, FloorsMark)
 	for _, err := range []error{extraErr, markErr} {
 		if err == nil || !strings.Contains(err.Error(), "newer release") {
