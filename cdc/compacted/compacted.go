@@ -140,7 +140,7 @@ func (d *decoder) read(s *scratch, raw []byte) (cdc.Row, error) {
 	case err != nil:
 		return nil, err
 	case kind == tombstone.Null:
-		return nil, decode.Errorf("wrong-format", "Format", "the value is JSON null, which is not a tombstone; to delete, send a record with no value at all, or read flattened Debezium records as such")
+		return nil, decode.Errorf("wrong-format", "Format", "the value is JSON null, which is not a tombstone; to delete, send a message with no value at all, or read flattened Debezium messages as such")
 	case kind != tombstone.Object:
 		return nil, fmt.Errorf("the value is %v; a row must be a JSON object", value.Kind())
 	default:

@@ -85,7 +85,7 @@ func (r *reader) read() error {
 	case kind == tombstone.Tombstone:
 		return r.readTombstone()
 	case kind == tombstone.Null:
-		return decode.Errorf("wrong-format", "Format Flat", "the value is JSON null, which is neither an envelope nor a tombstone; if the records are flattened, read them as such")
+		return decode.Errorf("wrong-format", "Format Flat", "the value is JSON null, which is neither an envelope nor a tombstone; if the messages are flattened, read them as such")
 	}
 	return r.readEnvelope(payload, schema)
 }

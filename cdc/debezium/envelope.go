@@ -34,7 +34,7 @@ func (r *reader) readEnvelope(payload jsonscan.Node, schema *connect.Schema) err
 	case op.Kind() == jsonscan.Absent:
 		return r.readWrapped(payload, schema)
 	case source.Kind() > jsonscan.Null && source.Kind() != jsonscan.Object:
-		return fmt.Errorf("source is %v, not an object; correct the record or its producer", source.Kind())
+		return fmt.Errorf("source is %v, not an object; correct the message or its producer", source.Kind())
 	}
 	r.source.Read(source)
 	return r.readChange(opLetter(op.Text()), payload, before, after, source.Kind() == jsonscan.Object, schema)
@@ -55,12 +55,12 @@ func (r *reader) readChange(letter byte, payload, before, after jsonscan.Node, h
 		return r.readWrite(letter, before, after, schema)
 	case 'd':
 		if after.Kind() > jsonscan.Null || (before.Kind() == jsonscan.Absent && !hasSource) {
-			return errors.New("op is d, but a delete has before or source, and no row in after; correct the record or its producer")
+			return errors.New("op is d, but a delete has before or source, and no row in after; correct the message or its producer")
 		}
 		return r.readDelete(before, schema)
 	case 't':
 		if max(before.Kind(), after.Kind()) > jsonscan.Null || !hasSource {
-			return errors.New("op is t, but a truncate has a source and no row; correct the record or its producer")
+			return errors.New("op is t, but a truncate has a source and no row; correct the message or its producer")
 		}
 		r.key = decode.Key{}
 		_, err := r.emit(cdc.Truncate, letter, jsonscan.Node{}, nil)
@@ -69,7 +69,7 @@ func (r *reader) readChange(letter byte, payload, before, after jsonscan.Node, h
 		if payload.Has("message") && after.Kind() <= jsonscan.Null {
 			return nil
 		}
-		return errors.New("op is m, but a logical message has a message and no row; correct the record or its producer")
+		return errors.New("op is m, which needs a member \"message\" and no row; correct the message or its producer")
 	}
 	return errors.New("unknown op; want c, r, u, d, t or m")
 }
@@ -164,7 +164,7 @@ func (r *reader) image(name string, value jsonscan.Node, envelope *connect.Schem
 		schema = document
 	}
 	if kind := value.Kind(); kind > jsonscan.Null && kind != jsonscan.Object {
-		err = fmt.Errorf("%s is %v, not an object; correct the record or its producer", name, kind)
+		err = fmt.Errorf("%s is %v, not an object; correct the message or its producer", name, kind)
 	}
 	return value, schema, err
 }

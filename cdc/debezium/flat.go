@@ -19,7 +19,7 @@ func (r *reader) readFlat(kind tombstone.Kind, payload jsonscan.Node, schema *co
 		return nil
 	}
 	if dbz.IsEnvelope(payload) {
-		return decode.Errorf("wrong-format", "Format Flat", "the value is a Debezium envelope, not a flattened record; read the records as envelopes")
+		return decode.Errorf("wrong-format", "Format Flat", "the value is a Debezium envelope, not a flattened message; read the messages as envelopes")
 	}
 	mark := payload.Get(dbz.Deleted)
 	rewritten := mark.Kind() != jsonscan.Absent
@@ -28,13 +28,13 @@ func (r *reader) readFlat(kind tombstone.Kind, payload jsonscan.Node, schema *co
 
 	switch {
 	case rewritten && !deleted && string(mark.Text()) != "false":
-		return errors.New(`__deleted is neither "true" nor "false"; correct the record or its producer`)
+		return errors.New(`__deleted is neither "true" nor "false"; correct the message or its producer`)
 	case letter == 'm' && kind != tombstone.Object:
 		return nil // a logical message, which has no row to leave
 	case letter == '?' || letter == 't' || letter == 'm':
-		return errors.New("unknown op for a flattened record; want c, r, u or d")
+		return errors.New("unknown op for a flattened message; want c, r, u or d")
 	case letter != 0 && deleted != (letter == 'd'):
-		return errors.New("the added op and the value disagree on whether this is a delete; correct the record or its producer")
+		return errors.New("the added op and the value disagree on whether this is a delete; correct the message or its producer")
 	case !deleted:
 		_, err := r.emitWrite(letter, payload, schema)
 		return err

@@ -46,7 +46,7 @@ func (r *reader) readKey() error {
 
 func (r *reader) setKey(object jsonscan.Node, schema *connect.Schema, from rowkey.Origin) (err error) {
 	if object.Len() > decode.MostKeyColumns {
-		return fmt.Errorf("the key has over %d columns; correct the record or its producer", decode.MostKeyColumns)
+		return fmt.Errorf("the key has over %d columns; correct the message or its producer", decode.MostKeyColumns)
 	}
 	r.keyObject, r.keySchema, r.key.From = object, schema, from
 	r.key.Text, err = r.canonical(object, schema)

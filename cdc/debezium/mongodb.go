@@ -111,7 +111,7 @@ func (r *reader) readMongoUpdate(description jsonscan.Node) error {
 		if fields, err = r.plainDocument("updatedFields", text); err != nil {
 			return err
 		} else if fields.Kind() != jsonscan.Object {
-			return errors.New("updatedFields is not an object; correct the record or its producer")
+			return errors.New("updatedFields is not an object; correct the message or its producer")
 		}
 	}
 	isPatch := len(description.Get("removedFields").Text()) <= len("[]") && len(description.Get("truncatedArrays").Text()) <= len("[]")

@@ -47,7 +47,7 @@ func (r *reader) readRow(image jsonscan.Node, schema *connect.Schema, isNull boo
 		b.Add(name)
 	}
 	if columns == 0 {
-		return nil, nil, errors.New("the row has no columns; correct the record or its producer")
+		return nil, nil, errors.New("the row has no columns; correct the message or its producer")
 	}
 	return b.Row(), unavailable, nil
 }

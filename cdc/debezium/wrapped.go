@@ -22,7 +22,7 @@ func (r *reader) readWrapped(payload jsonscan.Node, schema *connect.Schema) erro
 	case dbz.IsWrapper(payload):
 		return r.readEnvelope(payload.Get("payload"), schema.Field("payload"))
 	}
-	return decode.Errorf("wrong-format", "Format Flat", "the value has no op, so it is not a Debezium envelope; if the records are flattened or plain, read them as such")
+	return decode.Errorf("wrong-format", "Format Flat", "the value has no op, so it is not a Debezium envelope; if the messages are flattened or plain, read them as such")
 }
 
 // readCloudEvent reads what CloudEventsConverter writes. The op and the source
@@ -43,7 +43,7 @@ func (r *reader) readCloudEvent(event jsonscan.Node, schema *connect.Schema) (er
 	if data.Kind() == jsonscan.String {
 		framed, err := base64.StdEncoding.AppendDecode(nil, data.Text())
 		if err != nil {
-			return errors.New("the CloudEvent's data is text, but not base64; correct the record or its producer")
+			return errors.New("the CloudEvent's data is text, but not base64; correct the message or its producer")
 		}
 		if data, schema, err = r.Convert(r.ctx, new(jsonscan.Writer), decode.ValuePart, framed, nil); err != nil {
 			return err
@@ -59,7 +59,7 @@ func (r *reader) readCloudEvent(event jsonscan.Node, schema *connect.Schema) (er
 		}
 	}
 	if data.Kind() != jsonscan.Object {
-		return fmt.Errorf("the CloudEvent's data is %v, not an object; correct the record or its producer", data.Kind())
+		return fmt.Errorf("the CloudEvent's data is %v, not an object; correct the message or its producer", data.Kind())
 	}
 	return r.readChange(opLetter(op.Text()), data, data.Get("before"), data.Get("after"), true, schema)
 }

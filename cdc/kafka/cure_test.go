@@ -23,7 +23,7 @@ func TestResyncCuresEachLoss(t *testing.T) {
 		"truncated": {"delete", func(r *rig) {
 			r.edit(5, func(map[string]any) {})
 		}, maintain.ResyncOptions{Offsets: from(2), NewTopic: true}},
-		"made anew": {"delete", func(r *rig) {
+		"recreated": {"delete", func(r *rig) {
 			must(r.T, r.cluster.DeleteTopic(topic))
 			must(r.T, r.cluster.CreateTopic(topic, 1, nil))
 		}, maintain.ResyncOptions{NewTopic: true}},

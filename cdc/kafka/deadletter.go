@@ -147,7 +147,7 @@ func (d *DeadLetters) produce(ctx context.Context, r *kgo.Record) error {
 			return fmt.Errorf("the dead-letter %w", noTopic(d.topic))
 		case errors.Is(err, kerr.MessageTooLarge):
 			return stop("letter-too-large", d.topic,
-				fmt.Errorf("topic %q: %w; raise its max.message.bytes and the client's ProducerBatchMaxBytes, or keep the letters in a table", d.topic, err))
+				fmt.Errorf("topic %q: %w; raise its max.message.bytes and the client's ProducerBatchMaxBytes, or keep the dead letters in a table", d.topic, err))
 		case err != nil:
 			return fmt.Errorf("topic %q: %w", d.topic, err)
 		}
@@ -212,7 +212,7 @@ func openLetter(r *kgo.Record) (letter cdc.DeadLetter, table string, err error) 
 	var e envelope
 	i := slices.IndexFunc(r.Headers, func(h kgo.RecordHeader) bool { return h.Key == letterHeader })
 	if i < 0 || json.Unmarshal(r.Headers[i].Value, &e) != nil || e.Format != letterFormat {
-		return letter, "", fmt.Errorf("the record is no dead letter of format %d; upgrade, or give the letters a topic of their own", letterFormat)
+		return letter, "", fmt.Errorf("the message is no dead letter of format %d; upgrade, or give the dead letters a topic of their own", letterFormat)
 	}
 	m := cdc.Message{Topic: e.Topic, Partition: e.Partition, Offset: e.Offset, Key: e.Key, Value: r.Value, Compacted: e.Compacted}
 	if e.NoValue {

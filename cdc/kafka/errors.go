@@ -80,18 +80,18 @@ func (id partitionID) truncated(next int64) error {
 }
 
 func (id partitionID) recreated() error {
-	return id.lost("topic-recreated", fmt.Errorf("the topic was deleted and made anew, or this is another cluster; check the brokers, or %s for a new topic",
+	return id.lost("topic-recreated", fmt.Errorf("the topic was deleted and recreated, or this is another cluster; check the brokers, or %s for a new topic",
 		resyncCure))
 }
 
 func (id partitionID) missedDeletes(from, to int64, behind, keep time.Duration) error {
-	return id.lost("missed-deletes", fmt.Errorf("compaction removed records among offsets %d to %d, and they may have been deletes: the table was last "+
+	return id.lost("missed-deletes", fmt.Errorf("compaction removed messages among offsets %d to %d, and they may have been deletes: the table was last "+
 		"caught up %v ago, and delete.retention.ms is %d; raise that, %s from the topic's start, and sweep",
 		from, to-1, behind.Round(time.Millisecond), keep.Milliseconds(), resyncCure))
 }
 
 func (id partitionID) abortedLate(marker, producer int64) error {
-	return stop("aborted-records", id.topic, fmt.Errorf("%v: the marker at offset %d aborts a transaction of producer %d whose records the broker "+
-		"had delivered as committed, so the table may hold rows that never existed; mend or replace the broker, then %s and take a new snapshot",
+	return stop("aborted-records", id.topic, fmt.Errorf("%v: the abort marker at offset %d aborts a transaction of producer %d whose messages the broker "+
+		"had delivered as committed, so the table may hold rows that never existed; fix or replace the broker, then %s and take a new snapshot",
 		id, marker, producer, resyncCure))
 }

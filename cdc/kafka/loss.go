@@ -124,7 +124,7 @@ func (m *member) isHole(ctx context.Context, p *partition, from, to int64) (hole
 // So a long pause alone is no loss.
 func (m *member) checkHole(p *partition, to int64) error {
 	if p.next < p.log.start {
-		m.Logger.Warn("the log starts beyond the position; that is harmless if compaction did it, but resync if the topic was purged",
+		m.Logger.Warn("the log starts beyond the saved offset; that is harmless if compaction did it, but resync if the topic was purged",
 			"topic", p.id.topic, "partition", p.id.number, "offset", p.next, "start", p.log.start)
 	}
 	if len(p.Open) > 0 {

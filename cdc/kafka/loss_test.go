@@ -108,9 +108,9 @@ func TestRecreatedTopic(t *testing.T) {
 			c := r.start(mode)
 			r.awaitRows("a=1")
 			r.recreateTopic()
-			wantError(t, c.wait(), kafka.ErrDataLoss, "made anew")
-			wantError(t, r.tryCatchUp(mode), kafka.ErrDataLoss, "made anew")
-			r.wantLoss("made anew")
+			wantError(t, c.wait(), kafka.ErrDataLoss, "recreated")
+			wantError(t, r.tryCatchUp(mode), kafka.ErrDataLoss, "recreated")
+			r.wantLoss("recreated")
 			r.wantRows("a=1")
 		})
 	}

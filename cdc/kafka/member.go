@@ -201,7 +201,7 @@ func checkVersions(cl *kgo.Client) error {
 	const firstIsolatedFetch = 4
 	if limit, _ := cl.OptValue(kgo.MaxVersions).(*kversion.Versions); limit != nil {
 		if fetch, _ := limit.LookupMaxKeyVersion(int16(kmsg.Fetch)); fetch < firstIsolatedFetch {
-			return stop("unsafe-option", "", errors.New("the Kafka client's options: MaxVersions below 0.11 cannot leave out aborted records; raise it"), "Options")
+			return stop("unsafe-option", "", errors.New("the Kafka client's options: MaxVersions below 0.11 cannot leave out aborted messages; raise it"), "Options")
 		}
 	}
 	return nil

@@ -29,7 +29,7 @@ func (m *member) settleParked(ctx context.Context) error {
 			return nil
 		}
 		if before >= 0 && total >= before {
-			return stop("rows-parked", "", fmt.Errorf("caught up, but %w: %s; mend the cause and run again", ErrParked, strings.Join(left, ", ")))
+			return stop("rows-parked", "", fmt.Errorf("caught up, but %w: %s; fix the cause and run again", ErrParked, strings.Join(left, ", ")))
 		}
 		before = total
 	}

@@ -85,7 +85,7 @@ func (r *reader) recall(ctx context.Context) (state assemble.State, s survey, _ 
 			newest[topic], err = t.Newest(ctx, topic)
 		}
 		if err != nil {
-			return state, nil, fmt.Errorf("reading the positions of topic %q: %w", topic, err)
+			return state, nil, fmt.Errorf("reading the saved offsets of topic %q: %w", topic, err)
 		}
 		for _, p := range positions {
 			saved[partitionID{p.Topic, p.Partition}] = savedPosition{p.Next, p.Checkpoint}

@@ -66,7 +66,7 @@ func (m *member) storedPositions(ctx context.Context, ids []partitionID) (map[pa
 		if t == nil {
 			continue
 		}
-		err := m.retry(ctx, fmt.Sprintf("the saved positions of topic %q", id.topic), storeMayRecover, func() error {
+		err := m.retry(ctx, fmt.Sprintf("the saved offsets of topic %q", id.topic), storeMayRecover, func() error {
 			positions, err := t.Positions(ctx)
 			for _, p := range positions {
 				if p.Topic == id.topic {
@@ -79,7 +79,7 @@ func (m *member) storedPositions(ctx context.Context, ids []partitionID) (map[pa
 			return nil, context.Cause(ctx)
 		}
 		if err != nil {
-			m.fail(id.topic, fmt.Errorf("reading the positions of topic %q: %w", id.topic, err))
+			m.fail(id.topic, fmt.Errorf("reading the saved offsets of topic %q: %w", id.topic, err))
 		}
 	}
 	return saved, context.Cause(m.done)

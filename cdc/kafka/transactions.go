@@ -67,7 +67,7 @@ func (c *Config) prepareTransactions() error {
 	case c.Topics[t.Topic] != nil:
 		return fmt.Errorf("topic %q cannot hold both the transactions and a table", t.Topic)
 	case c.ResumeFromGroup || c.KeepGoing:
-		return errors.New("whole transactions save all tables and positions together; leave out ResumeFromGroup and KeepGoing")
+		return errors.New("whole transactions save all tables and offsets together; leave out ResumeFromGroup and KeepGoing")
 	}
 	t.Wait, t.Lease = cmp.Or(t.Wait, 30*time.Second), cmp.Or(t.Lease, 10*time.Second)
 	if match := c.Match; match != nil {
@@ -151,7 +151,7 @@ func (m *member) surveyWith(ctx context.Context, topics []string) (survey, error
 			"if the source has yet to commit anything, create the topic with one partition", boundaries), "Transactions")
 	}
 	if _, several := s[partitionID{boundaries, 1}]; several {
-		return nil, stop("no-commit-order", boundaries, fmt.Errorf("topic %q has several partitions, which lose the order of the commits; make it anew with one partition, "+
+		return nil, stop("no-commit-order", boundaries, fmt.Errorf("topic %q has several partitions, which lose the order of the commits; recreate it with one partition, "+
 			"as by a topic.creation group of the connector with partitions=1", boundaries), "Transactions")
 	}
 	for _, id := range s.ids() {

@@ -167,7 +167,7 @@ func (f *filling[K, V]) place(b *store.Batch[K, V], s *store.Slot[K, V], r store
 		}
 		return nil
 	default:
-		return refuse("key-twice", nil, "the snapshot holds a key twice, or something else writes to the table; mend that and run this again")
+		return refuse("key-twice", nil, "the snapshot holds a key twice, or something else writes to the table; fix that and run this again")
 	}
 	moves, err := stored.ReadMoves(r.Extra)
 	f.departures = append(f.departures, moves.Out...)

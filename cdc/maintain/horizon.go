@@ -61,7 +61,7 @@ func (t *Table[K, V]) reach(ctx context.Context, v *view, opts PruneOptions) (*r
 		return r, t.takeHorizon(ctx, r, v, opts.Horizon)
 	}
 	if len(v.positions) == 0 {
-		return nil, refuse("no-horizon", []string{"Horizon"}, "the table has no positions to work out a horizon from; if no stream feeds it, state the horizon")
+		return nil, refuse("no-horizon", []string{"Horizon"}, "the table has no saved offsets to work out a horizon from; if no stream feeds it, state the horizon")
 	}
 	r.applied, r.heldBack = v.applied()
 	r.before = v.windowOpens(opts.Window)
@@ -85,7 +85,7 @@ func (t *Table[K, V]) reach(ctx context.Context, v *view, opts PruneOptions) (*r
 		return false, nil
 	}, nil)
 	if undated && r.heldBack == "" {
-		r.heldBack = "some markers have no source time; each prune notes the positions, and they go once such a note is older than the window"
+		r.heldBack = "some delete markers have no source time; each prune notes the offsets, and they go once such a note is older than the window"
 	}
 	if err != nil || opts.DryRun {
 		return r, err
@@ -96,7 +96,7 @@ func (t *Table[K, V]) reach(ctx context.Context, v *view, opts PruneOptions) (*r
 // takeHorizon sets r to a horizon that the caller vouches for.
 func (t *Table[K, V]) takeHorizon(ctx context.Context, r *reach, v *view, horizon version.Version) error {
 	if len(v.positions) > 0 {
-		return refuse("no-horizon", []string{"Window"}, "a stream feeds this table, and its positions set the horizon; give a window instead")
+		return refuse("no-horizon", []string{"Window"}, "a stream feeds this table, and its offsets set the horizon; give a window instead")
 	}
 	r.old, r.stated = raise(r.old, horizon), horizon
 	return t.scan(ctx, "checking the horizon", withMarkers, func(record *store.Record[K, V], _ stored.Extra) (bool, error) {

@@ -25,7 +25,7 @@ type past[K comparable] struct {
 }
 
 var errGap = refuse("history-incomplete", nil, "the table had rows or changes while its history was off, or adopted rows, so the history lacks events; "+
-	"mend the table with Repair, and for a whole history from now on, Restore it into a new table that keeps one")
+	"fix the table with Repair, and for a whole history from now on, Restore it into a new table that keeps one")
 
 func (t *Table[K, V]) past(ctx context.Context, upTo stored.Floor) (*past[K], error) {
 	historian, ok := t.store.(store.Historian[K])

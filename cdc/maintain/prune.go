@@ -75,7 +75,7 @@ func (t *Table[K, V]) Prune(ctx context.Context, opts PruneOptions) (PruneReport
 	}
 
 	report, floors := PruneReport{HeldBack: reach.heldBack}, v.floors
-	err = t.scan(ctx, "pruning markers", withMarkers, func(r *store.Record[K, V], x stored.Extra) (bool, error) {
+	err = t.scan(ctx, "pruning delete markers", withMarkers, func(r *store.Record[K, V], x stored.Extra) (bool, error) {
 		ok, err := goes(r, x)
 		switch {
 		case ok && opts.DryRun:

@@ -180,7 +180,7 @@ func TestStatedHorizon(t *testing.T) {
 			cdc.Event[string, item]{Op: cdc.Delete, Key: key(1), Version: version.Int(5)},
 			cdc.Event[string, item]{Op: cdc.Delete, Key: key(2), Version: version.Int(9)},
 		))(t)
-		refused(t, errOf(r.Prune(r.ctx, aSecond)), "no positions")
+		refused(t, errOf(r.Prune(r.ctx, aSecond)), "no saved offsets")
 		if _, err := r.Prune(r.ctx, maintain.PruneOptions{}); err == nil {
 			t.Error("pruned with neither a window nor a horizon")
 		}

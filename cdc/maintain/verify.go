@@ -138,7 +138,7 @@ func (t *Table[K, V]) check(ctx context.Context, opts VerifyOptions[K], repairs 
 	if v, err := t.view(ctx); err != nil {
 		return VerifyReport{}, err
 	} else if v.stream.Epochs[v.epoch()].Transformed {
-		return VerifyReport{}, refuse("transformed", []string{"Resync"}, "a program's Transform makes this table's rows, so they are meant to differ from the source's; resync to mend them")
+		return VerifyReport{}, refuse("transformed", []string{"Resync"}, "a program's Transform makes this table's rows, so they are meant to differ from the source's; resync to fix them")
 	}
 	c := &check[K, V]{Table: t, VerifyOptions: opts, repairs: repairs, target: opts.Target}
 	if err := c.aim(ctx); err != nil {

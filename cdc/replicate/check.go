@@ -230,7 +230,7 @@ func (c *check) retention(ctx context.Context, topic string, s sample, marks map
 		return nil // it drops nothing that has not been replaced, for a reader that keeps up
 	}
 	if ms, _ := strconv.ParseInt(settings["retention.ms"], 10, 64); ms > 0 && ms < shortRetention.Milliseconds() {
-		c.add(fmt.Errorf("topic %q keeps records for %v, and a longer outage would need a resync; raise its retention.ms to 3 days or more", topic, time.Duration(ms)*time.Millisecond))
+		c.add(fmt.Errorf("topic %q keeps messages for %v, and a longer outage would need a resync; raise its retention.ms to 3 days or more", topic, time.Duration(ms)*time.Millisecond))
 	}
 	for partition, start := range s.starts {
 		p, err := stored.ReadMark[stored.Position](marks, stored.Partition{Topic: topic, Number: partition}.Mark())
@@ -238,10 +238,10 @@ func (c *check) retention(ctx context.Context, topic string, s sample, marks map
 		case err != nil:
 			return err
 		case p.Next > 0 && p.Next < start:
-			return fmt.Errorf("topic %q has lost records that were not applied; raise its retention.ms, and resync", topic)
+			return fmt.Errorf("topic %q has lost messages that were not applied; raise its retention.ms, and resync", topic)
 		case p.Next == 0 && start > 0 && !c.config.Kafka.AcceptMissingStart:
 			return &cdc.Error{Code: "missing-start", Topic: topic, Options: []string{"AcceptMissingStart"},
-				Err: fmt.Errorf("the first records of topic %q are gone; take a new snapshot, or set AcceptMissingStart if the rest holds every row", topic)}
+				Err: fmt.Errorf("the first messages of topic %q are gone; take a new snapshot, or set AcceptMissingStart if the rest holds every row", topic)}
 		}
 	}
 	return nil

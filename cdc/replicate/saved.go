@@ -71,7 +71,7 @@ func (s saved) admits(given saved, marks, columns map[string]string) error {
 	}
 	if len(s.Key) == 0 { // the messages' own, which the stream has noted
 		if err := json.Unmarshal([]byte(keys.Names), &s.Key); err != nil {
-			return fmt.Errorf("the mark of its key's columns is damaged: %w", err)
+			return fmt.Errorf("the saved list of its key's columns is damaged: %w", err)
 		}
 		given.Key = s.Mapping.with(given.Mapping).namesOf(given.Key)
 	}

@@ -40,7 +40,7 @@ func (w *writer[V]) check(at place, s *store.Slot[string, V], c *cdc.Change[V], 
 		return unsafe("truncate-in-log-order", "a truncate goes to one partition, and in log order it has no order with the others",
 			"use source order or a single partition, or "+cureResnapshot, "Order", "Resync")
 	case c.Op == cdc.Patch && at.mayHaveMissed(*seen):
-		return unsafe("patch-after-compaction", fmt.Sprintf("the change leaves out columns %q, and compaction removed records that were never read and may have set them", c.Unavailable),
+		return unsafe("patch-after-compaction", fmt.Sprintf("the change leaves out columns %q, and compaction removed messages that were never read and may have set them", c.Unavailable),
 			"have the source send whole rows (REPLICA IDENTITY FULL), then "+cureResnapshot, "Resync")
 	}
 	if err := w.checkTables(at, c, v); err != nil {

@@ -8,7 +8,7 @@ import (
 	"github.com/cdcapply/cdcapply/internal/stored"
 )
 
-var errLostWrites = &cdc.Error{Code: "lost-writes", Err: errors.New("the store has lost writes that it had confirmed, as after a failover or a restore of its database; start the program again, and reading resumes at the store's position")}
+var errLostWrites = &cdc.Error{Code: "lost-writes", Err: errors.New("the store has lost writes that it had confirmed, as after a failover or a restore of its database; start the program again, and reading resumes at the saved offsets")}
 
 // confirmed remembers the positions that this stream has saved. A database that
 // loses commits takes rows and position back together, and a reader that went

@@ -228,7 +228,7 @@ func (w *writer[V]) rebaseDeparture(s *store.Slot[string, V], e *cdc.Event[strin
 		for name, cell := range arrivals.Arrival(d.ID).Aside {
 			if slices.Contains(e.Unavailable, name) && cell.Version.Less(d.Base) {
 				return unsafe("out-of-order", "the partition is out of order, and a key change has already taken an earlier row of this key for this one",
-					"start again with the records sorted by offset")
+					"start again with the messages sorted by offset")
 			}
 		}
 	}

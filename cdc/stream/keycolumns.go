@@ -67,7 +67,7 @@ func checkKeying[V any](e *stored.Epoch, s *store.Slot[string, V], c *cdc.Change
 	case e.Keys == stored.KeysFromRow && from == rowkey.AsSent:
 		cause = "the table is keyed by named columns, not by its messages' keys; name those columns again, or " + cureResnapshot
 	case e.Keys == stored.KeysFromRow && from == rowkey.Presumed && s.State != store.Deleted:
-		cause = "this delete has only its message's key, which in this topic is not the table's key; have the producer key its records by the table's key, then " + cureResnapshot
+		cause = "this delete has only its message's key, which in this topic is not the table's key; have the producer key its messages by the table's key, then " + cureResnapshot
 	}
 	if cause == "" {
 		return nil

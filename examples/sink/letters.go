@@ -35,8 +35,8 @@ func deadLettersCommand(ctx context.Context, args []string, stdout, stderr io.Wr
 	registerLetters(j.FlagSet, &j.Letters)
 	registerMaskKey(j.FlagSet, &j.MaskKey)
 	j.Register(j.FlagSet)
-	apply := j.Bool("apply", false, "apply the letters, decoded as the flags now say, and remove those that succeed")
-	discard := j.Bool("discard", false, "remove the letters for good; the table lacks their changes until it is repaired")
+	apply := j.Bool("apply", false, "apply the dead letters, decoded as the flags now say, and remove those that succeed")
+	discard := j.Bool("discard", false, "remove the dead letters for good; the table lacks their changes until it is repaired")
 	if err := parseOnlyFlags(j.FlagSet, args); err != nil {
 		return err
 	}
@@ -44,7 +44,7 @@ func deadLettersCommand(ctx context.Context, args []string, stdout, stderr io.Wr
 		return usageError("use -apply or -discard, not both")
 	}
 	if *discard && len(j.names) == 0 {
-		return usageError("give -table for each table whose letters are to be discarded")
+		return usageError("give -table for each table whose dead letters are to be discarded")
 	}
 	return j.each(ctx, func(t table) error {
 		var listed, left int
@@ -67,7 +67,7 @@ func deadLettersCommand(ctx context.Context, args []string, stdout, stderr io.Wr
 		}
 		j.println(stderr, t, "dead letters: %d found, %d removed", listed, listed-left)
 		if *apply && left > 0 {
-			return fmt.Errorf("%d could not be applied; mend the cause, or use -discard and then `sink repair`", left)
+			return fmt.Errorf("%d could not be applied; fix the cause, or use -discard and then `sink repair`", left)
 		}
 		return nil
 	})

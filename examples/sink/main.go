@@ -29,7 +29,7 @@ type command struct {
 var commands = []command{
 	{"run", "apply topics to tables", runCommand},
 	{"check", "list what would go wrong in a run, and change nothing", checkCommand},
-	{"dead-letters", "list the messages that were set aside, or apply them again", deadLettersCommand},
+	{"dead-letters", "list the dead letters, or apply them", deadLettersCommand},
 	{"status", "show how far the tables have come", statusCommand},
 	{"explain", "say what became of one key", explainCommand},
 	{"prune", "forget old delete markers", pruneCommand},

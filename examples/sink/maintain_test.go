@@ -98,7 +98,7 @@ func TestResyncWhereTheSnapshotIsAlready(t *testing.T) {
 
 func TestResyncCuresLostRecords(t *testing.T) {
 	for stop, lose := range map[string]func(*shop, *kadm.Client){
-		"made anew": func(s *shop, admin *kadm.Client) {
+		"recreated": func(s *shop, admin *kadm.Client) {
 			_, err := admin.DeleteTopic(s.Context(), "items")
 			s.must(err)
 			_, err = admin.CreateTopic(s.Context(), 1, 1, nil, "items")

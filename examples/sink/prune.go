@@ -11,7 +11,7 @@ import (
 func pruneCommand(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	j := newJob("prune", "[-table NAME] -window DURATION [-payloads DURATION] [-dry-run]", stderr)
 	var opts maintain.PruneOptions
-	j.DurationVar(&opts.Window, "window", 0, "how far back a replay or a restore may reach, such as 168h; older markers go")
+	j.DurationVar(&opts.Window, "window", 0, "how far back a replay or a restore may reach, such as 168h; older delete markers go")
 	j.BoolVar(&opts.DryRun, "dry-run", false, "show what would go, and change nothing")
 	payloads := j.Duration("payloads", 0, "drop the history's payloads that are older than this; keys and versions stay")
 	if err := parseOnlyFlags(j.FlagSet, args); err != nil {

@@ -36,7 +36,7 @@ func resyncCommand(ctx context.Context, args []string, stdout, stderr io.Writer)
 	r.StringVar(&r.at, "at", "end", "`where` the new epoch begins: at the topic's end (stop the connector first), its start, or a time such as 2024-02-29T10:00:00Z")
 	r.Var(&r.offsets, "offsets", "begin at these offsets instead, given as `PARTITION=OFFSET,...`")
 	r.DurationVar(&r.opts.StillFor, "still-for", 2*time.Second, "how long the topic's end must stand still, to show that the connector has stopped")
-	r.BoolVar(&r.opts.NewTopic, "new-topic", false, "the topic was made anew, truncated or replaced, so the old offsets mean nothing")
+	r.BoolVar(&r.opts.NewTopic, "new-topic", false, "the topic was recreated, truncated or replaced, so the old offsets mean nothing")
 	r.BoolVar(&r.opts.NoSnapshot, "no-snapshot", false, "no change was lost and no snapshot follows, as after a clean failover")
 	r.TextVar(&r.opts.Order, "order", stream.Auto, "the `order` of the new epoch: auto, source or log")
 	r.BoolVar(&r.sweep, "sweep", false, "end the resync: delete the rows that the new snapshot did not hold")
@@ -109,7 +109,7 @@ func (r *resync) begin(ctx context.Context, stdout io.Writer) error {
 		}
 	}
 	if !r.dryRun && !r.opts.NoSnapshot {
-		fmt.Fprintln(stdout, "Have the connector send a new snapshot unless one follows these offsets, start the sinks anew, and then run `sink resync -sweep`.")
+		fmt.Fprintln(stdout, "Have the connector send a new snapshot unless one follows these offsets, restart the sinks, and then run `sink resync -sweep`.")
 	}
 	return nil
 }

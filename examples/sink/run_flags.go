@@ -55,7 +55,7 @@ func (f *runFlags) register(fs *flag.FlagSet) {
 	fs.StringVar(&f.transactions.Connect, "connect", "", "the `URL` of Connect's REST API, which tells -transactions what has been sent, and check the connector's settings")
 	fs.DurationVar(&f.transactions.Wait, "transaction-wait", 30*time.Second, "without -connect, how long after its END all of a transaction is taken to be in Kafka")
 	fs.BoolVar(&f.untilCaughtUp, "until-caught-up", false, "exit once all that the topics held at the start is applied")
-	fs.BoolVar(&f.consumer.AcceptMissingStart, "accept-missing-start", false, "begin a topic although retention has removed its first records")
+	fs.BoolVar(&f.consumer.AcceptMissingStart, "accept-missing-start", false, "begin a topic although retention has removed its first messages")
 	fs.IntVar(&f.consumer.BatchSize, "batch-size", 5000, "the most `messages` in one batch")
 	fs.Var(&f.batchBytes, "batch-bytes", "the largest `size` of one batch's messages")
 	fs.IntVar(&f.consumer.Writers, "writers", 2, "how many `transactions` may write a large batch at once; SQLite takes one")

@@ -48,7 +48,7 @@ type partitionStatus struct {
 func statusCommand(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	j := newJob("status", "[-table NAME] [-brokers HOST:PORT] [-count] [-json | -parked]", stderr)
 	j.registerLog()
-	census := j.Bool("count", false, "count the rows and markers, which reads them all")
+	census := j.Bool("count", false, "count the rows and delete markers, which reads them all")
 	listParked := j.Bool("parked", false, "list the parked keys, each with its age and reason, and nothing else")
 	asJSON := j.Bool("json", false, "print a line of JSON for each table")
 	if err := parseOnlyFlags(j.FlagSet, args); err != nil {

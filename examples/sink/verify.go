@@ -164,7 +164,7 @@ func verdict(report maintain.VerifyReport, repairs, waited bool) error {
 		case repairs:
 			faults = append(faults, "the table refused the repair of "+left+"; `sink status -parked` says why")
 		case waited:
-			faults = append(faults, "the table differs from the source in "+left+"; `sink repair` mends that")
+			faults = append(faults, "the table differs from the source in "+left+"; `sink repair` fixes that")
 		default:
 			faults = append(faults, "the table differs from the source in "+left+"; give -brokers to rule out changes in flight, or run `sink repair`")
 		}

@@ -109,7 +109,7 @@ func (c *check) apply(e *entry, name string, raw json.RawMessage, was before) (e
 	if err != nil || e.row[name] == nil {
 		return &cdc.Error{Code: "wrong-type", Column: c.Name, Err: fmt.Errorf(
 			"column %q comes as %v here and as another type in other events, and this value cannot be kept in the form of those; "+
-				"widen the column, or set up a new table and load that anew", c.Name, c.Type)}
+				"widen the column, or set up a new table and fill that", c.Name, c.Type)}
 	}
 	e.row = maps.Clone(e.row) // it may be the event's own
 	e.row[name] = respelt

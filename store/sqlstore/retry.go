@@ -135,7 +135,7 @@ func (t *txn) overLimit() bool { return t.meta.parked > max(t.parkedAtFirst, t.e
 // checkParked refuses to commit with more parked keys than are allowed.
 func (t *txn) checkParked(ctx context.Context) error {
 	if t.overLimit() {
-		return fmt.Errorf("%w: %d would be, and the limit is %d; the latest because %s; mend the table or the rows (Parked lists them), or raise MaxParked",
+		return fmt.Errorf("%w: %d would be, and the limit is %d; the latest because %s; fix the table or the rows (Parked lists them), or raise MaxParked",
 			ErrTooManyParked, t.meta.parked, t.engine.maxParked, t.latestReason)
 	}
 	if t.meta.parked == 0 || !t.x.noParking {
@@ -146,5 +146,5 @@ func (t *txn) checkParked(ctx context.Context) error {
 		return err
 	}
 	return &cdc.Error{Code: "row-parked", Err: errors.New("the transaction cannot be saved whole, since the table does not take a row: " + rows[0][1].Str() +
-		"; mend the table, or feed the tables that its foreign keys refer to as well")}
+		"; fix the table, or feed the tables that its foreign keys refer to as well")}
 }

@@ -85,7 +85,7 @@ func (s *settings) readSchema(ctx context.Context, c *sqldb.Conn) (*schema, erro
 	}
 	if sc.keySignature = keySignature(sc.table); m.key != "" && m.key != sc.keySignature {
 		return nil, &cdc.Error{Code: "key-changed", Table: s.table, Options: []string{"Key"},
-			Err: fmt.Errorf("the key is now (%s), but versions were saved under (%s); change it back, or set up a new table and load that anew", sc.keySignature, m.key)}
+			Err: fmt.Errorf("the key is now (%s), but versions were saved under (%s); change it back, or set up a new table and fill that", sc.keySignature, m.key)}
 	}
 	for _, name := range s.round {
 		if slices.Contains(sc.table.Key, sc.table.Column(name)) {

@@ -69,7 +69,7 @@ func (s *Source) Position(op byte) (version.Version, error) {
 	switch {
 	case p.origin != streamed: // what a snapshot row lacks has counted as zero
 	case p.malformed != "":
-		return version.Version{}, fmt.Errorf("source.%s is not a position; correct the record or its producer", p.malformed)
+		return version.Version{}, fmt.Errorf("source.%s is not a position; correct the message or its producer", p.malformed)
 	case p.lacking:
 		return version.Version{}, nil
 	}

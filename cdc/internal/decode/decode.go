@@ -58,7 +58,7 @@ func (s *Settings) Scan(scanner *jsonscan.Scanner, part string, data []byte) (js
 	case err == nil:
 		return value, nil
 	case len(data) == 0:
-		return value, fmt.Errorf("the %s is empty, which is not a tombstone; to delete, send a record with no value at all", part)
+		return value, fmt.Errorf("the %s is empty, which is not a tombstone; to delete, send a message with no value at all", part)
 	case errors.Is(err, jsonscan.ErrTooDeep):
 		return value, Errorf("too-deep", "MaxDepth", "in the %s, %w; raise the depth limit if that is meant", part, err)
 	case data[0] == 0:
@@ -68,7 +68,7 @@ func (s *Settings) Scan(scanner *jsonscan.Scanner, part string, data []byte) (js
 	case data[0] != '{' && slices.ContainsFunc(data, func(c byte) bool { return c < '\t' }):
 		return value, Errorf("wrong-format", "", "the %s is not JSON but binary, as Protobuf is, which is not read; have the producer write JSON, or Avro with a schema registry", part)
 	}
-	return value, fmt.Errorf("the %s is %w; correct the record or its producer", part, err)
+	return value, fmt.Errorf("the %s is %w; correct the message or its producer", part, err)
 }
 
 // Classify is [tombstone.Classify] of a value that has been scanned, or is absent.

@@ -99,7 +99,7 @@ func (p *Part) frame(data []byte, headers []cdc.Header) (f Frame, err error) {
 			continue
 		}
 		if f.Schema.Numbering == 0 {
-			return f, fmt.Errorf("header %s is no schema id; correct the record or its producer", headers[i].Key)
+			return f, fmt.Errorf("header %s is no schema id; correct the message or its producer", headers[i].Key)
 		}
 	}
 	if f.Schema.Numbering == 0 {

@@ -13,7 +13,7 @@ import (
 
 // ErrNoColumns is the cause when a delete has nothing to make the table's key of.
 var ErrNoColumns = Errorf("no-key", "Key", "%w that is the table's, and as a delete it has no columns to make one of; "+
-	"have the producer key its records by the table's key (in Debezium, message.key.columns)", rowkey.ErrMissing)
+	"have the producer key its messages by the table's key (in Debezium, message.key.columns)", rowkey.ErrMissing)
 
 // MostKeyColumns is as many as a table can have. Names are searched for one by
 // one, so the time for a wider key would grow with its square.

@@ -112,7 +112,7 @@ func (r *run) findParked(ctx context.Context, faults *faults, incomplete map[str
 			return err
 		}
 		if !incomplete[p.Key] {
-			faults.add(r.places[p.Key].Place, fmt.Errorf("the row is parked, since the table refuses it: %s; mend the cause and run again", p.Reason))
+			faults.add(r.places[p.Key].Place, fmt.Errorf("the row is parked, since the table refuses it: %s; fix the cause and run again", p.Reason))
 		}
 	}
 	return nil

@@ -14,7 +14,7 @@ import (
 )
 
 // ErrMissing is the cause when there is no key at all.
-var ErrMissing = errors.New("the record has no key")
+var ErrMissing = errors.New("the message has no key")
 
 // Canonical returns the canonical form of a record's key. A key that starts
 // like a JSON object must be one; any other is UTF-8 text and stays as it is.
@@ -53,7 +53,7 @@ func FromText(raw []byte) (string, error) {
 	case raw == nil:
 		return "", ErrMissing
 	case len(raw) == 0:
-		return "", errors.New("the key is empty; give every record a key")
+		return "", errors.New("the key is empty; give every message a key")
 	case !utf8.Valid(raw):
 		return "", errors.New("the key is not UTF-8; write keys as JSON or text")
 	}
@@ -71,7 +71,7 @@ func FromObject(object jsonscan.Node) (string, error) {
 			return string(object.AppendCanonical(make([]byte, 0, len(object.Raw())))), nil
 		}
 	}
-	return "", errors.New("the key has no column with a value; give every record a key")
+	return "", errors.New("the key has no column with a value; give every message a key")
 }
 
 // FromRow returns the key that the named columns of row make. None may be NULL,

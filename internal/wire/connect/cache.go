@@ -95,7 +95,7 @@ func (r *Reader) Unwrap(value jsonscan.Node) (jsonscan.Node, *Schema, error) {
 	}
 	schema, err := ParseSchema(text)
 	if err != nil {
-		return payload, nil, fmt.Errorf("the schema is malformed: %w; correct the record or its producer", err)
+		return payload, nil, fmt.Errorf("the schema is malformed: %w; correct the message or its producer", err)
 	}
 	r.cache.add(text.Raw(), schema)
 	return payload, schema, nil

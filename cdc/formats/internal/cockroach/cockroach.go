@@ -98,13 +98,13 @@ func applyKey(c *producer.Change, key jsonscan.Node, names []string) error {
 	if c.Op == cdc.Delete && columns != nil {
 		c.Before = columns
 	} else if c.Op == cdc.Delete && c.Before == nil {
-		return errors.New("the delete has no key; dump the records with their keys, or create the changefeed with key_in_value")
+		return errors.New("the delete has no key; dump the messages with their keys, or create the changefeed with key_in_value")
 	}
 	return nil
 }
 
 func mismatch(names []string) error {
-	return fmt.Errorf("the record's key does not hold the values of %q; name all columns of the primary key, in its order", names)
+	return fmt.Errorf("the message's key does not hold the values of %q; name all columns of the primary key, in its order", names)
 }
 
 // parseClock reads a hybrid logical clock.

@@ -81,7 +81,7 @@ func (d *decoder) Decode(ctx context.Context, dst []cdc.Change[cdc.Row], record 
 func (m *Message) read(s *[2]jsonscan.Scanner) error {
 	d := m.decoder
 	if m.record.Value == nil {
-		return errors.New("the record is a tombstone, which this format never sends; find what else writes to the topic")
+		return errors.New("the message is a tombstone, which this format never sends; find what else writes to the topic")
 	}
 	if err := d.CheckSize("key", m.record.Key); err != nil {
 		return err
@@ -103,5 +103,5 @@ func (m *Message) KeyColumns() []string { return m.decoder.key }
 
 // Malformed returns the error for a message that its producer cannot have written.
 func Malformed(format string, args ...any) error {
-	return fmt.Errorf(format+"; correct the record, or name the format that it is in", args...)
+	return fmt.Errorf(format+"; correct the message, or name the format that it is in", args...)
 }

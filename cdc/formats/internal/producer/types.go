@@ -21,7 +21,7 @@ type Type struct {
 type Convert func(text string) ([]byte, error)
 
 // ErrNotOfType is a [Convert]'s error for text that its type cannot have.
-var ErrNotOfType = errors.New("the value is not of the type that the message gives it; correct the record")
+var ErrNotOfType = errors.New("the value is not of the type that the message gives it; correct its producer")
 
 // SplitType takes apart a type of SQL, such as timestamp(3) with time zone. It
 // returns the words in lower case, and what stood in brackets among them.

@@ -25,7 +25,7 @@ var (
 const repairCure = detour + ", repair the table from the source (`sink repair`), and go on with Transactions"
 
 func missingRows(end *Boundary, table string, n int) error {
-	cause := "if the connector is running, remove any transform or errors.tolerance that drops records"
+	cause := "if the connector is running, remove any transform or errors.tolerance that drops messages"
 	if end.Origin != "" {
 		cause += ", set binlog_transaction_compression=OFF" // with it, different rows share a number
 	}
