@@ -14,12 +14,14 @@ type Customer struct{ Name, Notes string }
 
 // A late update does not bring a deleted customer back.
 func Example() {
+	type Customer struct{ Name string }
+
 	ctx := context.Background()
 	customers := memory.New[int, Customer]()
 	outcomes, err := cdc.NewApplier(customers).Apply(ctx, []cdc.Event[int, Customer]{
-		{Op: cdc.Upsert, Key: 7, Version: version.Int(1), Data: Customer{Name: "A"}},
+		{Op: cdc.Upsert, Key: 7, Version: version.Int(1), Data: Customer{"Ana"}},
 		{Op: cdc.Delete, Key: 7, Version: version.Int(3)},
-		{Op: cdc.Upsert, Key: 7, Version: version.Int(2), Data: Customer{Name: "A, renamed"}},
+		{Op: cdc.Upsert, Key: 7, Version: version.Int(2), Data: Customer{"Ana B."}}, // arrives late
 	}...)
 	if err != nil {
 		log.Fatal(err)

@@ -9,26 +9,30 @@ import (
 	"testing"
 )
 
-// readmeExample returns the README's library example as a program, and the
-// output that its last comment promises.
-func readmeExample(t *testing.T) (program, output string) {
+// readmeCode returns the README's library example, and the output that its last
+// comment promises.
+func readmeCode(t *testing.T) (code, output string) {
 	block := regexp.MustCompile("(?s)```go\n(.*?// Output: ([^\n]*\n))```").FindStringSubmatch(read(t, root+"/README.md"))
 	if block == nil {
 		t.Fatal("the README has no Go example that ends with its output")
 	}
+	return block[1], block[2]
+}
+
+// readmeExample is readmeCode as a whole program.
+func readmeExample(t *testing.T) (program, output string) {
+	code, output := readmeCode(t)
 	imports := `"context"; "fmt"; "log"`
 	for _, p := range []string{"cdc", "store/memory", "version"} {
 		imports += `; "` + module + "/" + p + `"`
 	}
-	return "package main\nimport (" + imports + ")\nfunc main() {\n" + block[1] + "}\n", block[2]
+	return "package main\nimport (" + imports + ")\nfunc main() {\n" + code + "}\n", output
 }
 
-func TestReadmeExample(t *testing.T) {
-	program, output := readmeExample(t)
-	main := filepath.Join(t.TempDir(), "main.go")
-	write(t, main, program)
-	if got := run(t, root, nil, "go", "run", main); got != output {
-		t.Errorf("it printed %q, want %q", got, output)
+func TestReadmeShowsTheExample(t *testing.T) {
+	unindent := strings.NewReplacer("\t", "").Replace
+	if code, _ := readmeCode(t); !strings.Contains(unindent(read(t, root+"/cdc/example_test.go")), unindent(code)) {
+		t.Errorf("package cdc has no Example with the README's code:\n%s", code)
 	}
 }
 
