@@ -16,28 +16,26 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/cdc/debezium"
 	"github.com/cdcapply/cdcapply/cdc/formats"
 	"github.com/cdcapply/cdcapply/cdc/kafka"
 	"github.com/cdcapply/cdcapply/internal/stored"
 	"github.com/cdcapply/cdcapply/store/sqlstore"
 )
 
-// CheckOptions name what [Replicator.Check] may read beside the target and the
-// topics. Both are optional.
+// CheckOptions name what [Replicator.Check] may read beside what the Config names.
 type CheckOptions struct {
 	_ struct{}
 
-	// Source is the database that the changes come from.
+	// Source is the database that the changes come from. It is optional.
 	Source *sql.DB
-	// Connect is the address of Kafka Connect's REST API, such as http://host:8083.
-	Connect string
 }
 
-// A Report is what [Replicator.Check] found.
-type Report struct {
+// A CheckReport is what [Replicator.Check] found.
+type CheckReport struct {
 	_ struct{}
 
-	// Tables gives the table of each topic that holds one.
+	// Tables maps each topic that holds rows to the table that it would feed.
 	Tables map[string]string
 	// Problems would stop a run, or make a table wrong. Each names its cure.
 	Problems []error
@@ -46,16 +44,16 @@ type Report struct {
 // Check looks for what would go wrong in a run, and changes nothing. It reads
 // the oldest and the newest messages of each topic, not those in between. The
 // error says that the target or the brokers could not be asked at all.
-func (r *Replicator) Check(ctx context.Context, opts CheckOptions) (Report, error) {
+func (r *Replicator) Check(ctx context.Context, opts CheckOptions) (CheckReport, error) {
 	u, err := r.newRun(ctx)
 	if err != nil {
-		return Report{}, err
+		return CheckReport{}, err
 	}
 	u.options.Logger, u.options.names = slog.New(slog.DiscardHandler), newNames(u.options.Mapping)
-	c := &check{run: u, CheckOptions: opts, Report: Report{Tables: map[string]string{}}, families: map[string][]string{}, warned: map[string]bool{}}
+	c := &check{run: u, CheckOptions: opts, CheckReport: CheckReport{Tables: map[string]string{}}, families: map[string][]string{}, warned: map[string]bool{}}
 	client, err := kgo.NewClient(r.clientOptions()...)
 	if err != nil {
-		return Report{}, err
+		return CheckReport{}, err
 	}
 	defer client.Close()
 	c.admin = kadm.NewClient(client)
@@ -64,7 +62,7 @@ func (r *Replicator) Check(ctx context.Context, opts CheckOptions) (Report, erro
 	defer cancel()
 	all, err := c.admin.ListTopics(asking)
 	if err != nil {
-		return Report{}, fmt.Errorf("listing the topics: %w", err)
+		return CheckReport{}, fmt.Errorf("listing the topics: %w", err)
 	}
 	topics := slices.DeleteFunc(all.Names(), func(topic string) bool { return !u.follows(topic) })
 	for _, topic := range slices.Sorted(maps.Keys(r.config.Routes)) {
@@ -75,17 +73,20 @@ func (r *Replicator) Check(ctx context.Context, opts CheckOptions) (Report, erro
 	if len(topics) == 0 && u.pattern != nil {
 		c.add(fmt.Errorf("no topic's whole name matches %s; check the pattern, and that the connector runs", r.config.Pattern))
 	}
-	if letters := u.options.Letters.Topic; letters != "" {
+	if letters := u.options.DeadLetters.Topic; letters != "" {
 		d, err := kafka.NewDeadLetters(client, letters, "any")
 		if err == nil {
 			err = d.Check(asking)
 		}
 		c.add(err)
 	}
+	if r.config.Transactions.Topic != "" {
+		c.add(c.transactions(ctx, all))
+	}
 	for _, topic := range topics {
 		c.add(c.topic(ctx, topic))
 	}
-	for _, name := range u.options.names.unseenMasks() {
+	for _, name := range u.options.names.unseenOf(slices.Collect(maps.Keys(u.options.Mask))) {
 		c.add(&cdc.Error{Code: "no-such-column", Column: name, Options: []string{"Mask"},
 			Err: fmt.Errorf("no topic's newest row has a column %q to mask; check its spelling, and that TABLE in TABLE.COLUMN is the target's name", name)})
 	}
@@ -95,10 +96,10 @@ func (r *Replicator) Check(ctx context.Context, opts CheckOptions) (Report, erro
 				"set publish.via.partition.root=true, and leave the partitions out of the connector's tables and of the pattern", root, members))
 		}
 	}
-	if opts.Connect != "" {
-		c.add(checkConnect(ctx, opts.Connect, slices.Collect(maps.Keys(c.Tables)))...)
+	if r.config.Connect != "" {
+		c.add(checkConnect(ctx, r.config.Connect, slices.Collect(maps.Keys(c.Tables)))...)
 	}
-	return c.Report, context.Cause(ctx)
+	return c.CheckReport, context.Cause(ctx)
 }
 
 const (
@@ -110,7 +111,7 @@ const (
 type check struct {
 	*run
 	CheckOptions
-	Report
+	CheckReport
 	admin    *kadm.Client
 	families map[string][]string // the source's tables, by the partitioned one that they are part of
 	warned   map[string]bool
@@ -122,6 +123,39 @@ func (c *check) add(problems ...error) {
 			c.Problems = append(c.Problems, p)
 		}
 	}
+}
+
+// transactions checks the transaction topic, and the connector that writes it.
+func (c *check) transactions(ctx context.Context, all kadm.TopicDetails) error {
+	topic := c.config.Transactions.Topic
+	if c.config.Connect != "" {
+		// checkConnect reports an address that does not answer.
+		if err := (&offsets{address: c.config.Connect, topic: topic}).find(ctx); cdc.CodeOf(err) != "" {
+			c.add(err)
+		}
+	}
+	switch {
+	case !all.Has(topic):
+		return unfitForTransactions("no-transactions", topic, "does not exist; check its name, and set provide.transaction.metadata=true in the connector")
+	case len(all[topic].Partitions) > 1:
+		return unfitForTransactions("no-commit-order", topic, "has several partitions, which lose the order of the commits; make it anew with one")
+	}
+	s, err := takeSample(ctx, c.admin, c.clientOptions(), topic)
+	if err != nil {
+		return fmt.Errorf("topic %q cannot be read: %w; the user needs the rights Describe and Read", topic, err)
+	}
+	decode := debezium.Boundaries(c.options.Registry)
+	for _, m := range s.newest {
+		if _, err := decode(ctx, m); err != nil {
+			return unfitForTransactions("no-transactions", topic, fmt.Sprintf("cannot give the transactions, at offset %d: %v", m.Offset, err))
+		}
+	}
+	s.starts = nil // no table has a position in it
+	return c.retention(ctx, topic, s, nil)
+}
+
+func unfitForTransactions(code, topic, why string) error {
+	return &cdc.Error{Code: code, Topic: topic, Options: []string{"Transactions"}, Err: fmt.Errorf("topic %q %s", topic, why)}
 }
 
 // topic checks a topic and its table, and returns the problem that ends that.
@@ -157,10 +191,10 @@ func (c *check) topic(ctx context.Context, topic string) error {
 	} else if err != nil {
 		return t.explainMissing(err)
 	}
-	if d, err := t.Store.Describe(ctx); err != nil && cdc.CodeOf(err) != "no-table" { // one that is yet to be made
+	if t.description, err = t.Store.Describe(ctx); err != nil && cdc.CodeOf(err) != "no-table" { // one that is yet to be made
 		return err
-	} else if len(d.Denied) > 0 {
-		c.add(t.fail(fmt.Errorf("the user lacks the rights %s on it; grant them", strings.Join(d.Denied, ", "))))
+	} else if denied := t.description.Denied; len(denied) > 0 {
+		c.add(t.fail(fmt.Errorf("the user lacks the rights %s on it; grant them", strings.Join(denied, ", "))))
 	}
 	if marks != nil && !t.options.Adopt {
 		c.add(t.Store.Check(ctx))
@@ -184,6 +218,7 @@ func (c *check) newest(ctx context.Context, t *Table, messages []cdc.Message) er
 		return err
 	}
 	var last cdc.Change[cdc.Row]
+	var lastMessage cdc.Message
 	for _, m := range messages {
 		changes, err := d.Decode(ctx, nil, m)
 		if err != nil {
@@ -191,7 +226,7 @@ func (c *check) newest(ctx context.Context, t *Table, messages []cdc.Message) er
 		}
 		for _, change := range changes {
 			if change.Data != nil && !change.Time.Before(last.Time) {
-				last = change
+				last, lastMessage = change, m
 			}
 		}
 	}
@@ -199,6 +234,16 @@ func (c *check) newest(ctx context.Context, t *Table, messages []cdc.Message) er
 		if t.Mapping.hides(column, &last) || slices.Contains(slices.Concat(t.saved.Confirmed, t.Mapping.Ignore), column) {
 			o.names.found(t.Name, column)
 		}
+	}
+	if last.Data != nil {
+		switch whole := c.config.Transactions.Topic != "" && !last.Snapshot; {
+		case whole && last.Transaction == nil:
+			c.add(unfitForTransactions("no-transactions", t.lead.topic, "has changes that do not name their transaction; "+
+				"have the connector send envelopes, with provide.transaction.metadata=true"))
+		case whole && last.Transaction.Order == 0:
+			c.add(unfitForTransactions("no-commit-order", t.lead.topic, "has changes with neither a sequence of PostgreSQL nor a GTID; on MySQL set gtid_mode=ON"))
+		}
+		c.add(t.newGuard(false).checkChange(ctx, lastMessage, &last))
 	}
 	if err := t.shaper.change(&last); err != nil {
 		return t.fail(err)
@@ -225,6 +270,9 @@ func (c *check) retention(ctx context.Context, topic string, s sample, marks map
 	settings := map[string]string{}
 	for _, config := range configs[0].Configs {
 		settings[config.Key] = config.MaybeValue()
+	}
+	if c.config.Transactions.Topic != "" && strings.Contains(settings["cleanup.policy"], "compact") {
+		return unfitForTransactions("compacted-transactions", topic, "is compacted, which removes parts of transactions; set its cleanup.policy=delete")
 	}
 	if settings["cleanup.policy"] == "compact" {
 		return nil // it drops nothing that has not been replaced, for a reader that keeps up

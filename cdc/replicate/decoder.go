@@ -1,45 +1,20 @@
 package replicate
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"log/slog"
 	"sync"
 	"sync/atomic"
 
 	"github.com/cdcapply/cdcapply/cdc"
-	"github.com/cdcapply/cdcapply/cdc/formats"
 	"github.com/cdcapply/cdcapply/store/schema"
 )
-
-// NewDecoder returns a decoder as [Table.Decoder] is, for a store of your own.
-// Nothing is saved.
-func NewDecoder(o Options) (cdc.Decoder[cdc.Row], error) {
-	inner, err := formats.New(o.decoding())
-	s := &shaper{Mapping: o.Mapping, secret: o.MaskKey}
-	if err = errors.Join(err, s.check(), s.checkSecret()); err != nil {
-		return nil, err
-	}
-	t := newTable(nil, lead{}, o)
-	t.Mapping, t.options.Logger = o.Mapping, cmp.Or(o.Logger, slog.Default())
-	firstRow := func(ctx context.Context, m cdc.Message, _ *cdc.Change[cdc.Row]) error {
-		_, err := t.checkSpelling(ctx, m)
-		return err
-	}
-	return &decoder{inner: inner, shaper: s, firstRow: firstRow}, nil
-}
-
-// Check refuses Options that no table could be opened with.
-func (o *Options) Check() error {
-	_, err := formats.New(o.decoding())
-	return errors.Join(err, o.check())
-}
 
 // A decoder gives the changes of its inner one the table's shape.
 type decoder struct {
 	inner  cdc.Decoder[cdc.Row]
 	shaper *shaper
+	guard  *guard
 
 	// firstRow, if set, is called with each row until it succeeds.
 	firstRow func(context.Context, cdc.Message, *cdc.Change[cdc.Row]) error
@@ -62,6 +37,9 @@ func (d *decoder) Decode(ctx context.Context, dst []cdc.Change[cdc.Row], m cdc.M
 		c := &out[i]
 		if d.firstRow != nil && c.Data != nil && !d.hadRow.Load() {
 			err = d.first(ctx, m, c)
+		}
+		if err == nil && c.Data != nil && !d.guard.idle() {
+			err = d.guard.checkChange(ctx, m, c)
 		}
 		if err == nil && !d.shaper.idle() {
 			if err = d.shaper.checkSecret(); err == nil {

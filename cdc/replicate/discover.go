@@ -30,7 +30,7 @@ type lead struct {
 // follows reports whether a topic is one to read, if it holds a table.
 func (u *run) follows(topic string) bool {
 	_, routed := u.config.Routes[topic]
-	return routed || u.pattern != nil && u.pattern.MatchString(topic) && topic != u.options.Letters.Topic
+	return routed || u.pattern != nil && u.pattern.MatchString(topic) && topic != u.options.DeadLetters.Topic
 }
 
 // recall reads which topics the database's tables have been given before.

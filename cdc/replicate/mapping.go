@@ -24,7 +24,7 @@ import (
 type Mapping struct {
 	_ struct{}
 
-	// These are as in [formats.Config].
+	// These say how messages become rows, as in [formats.Config].
 	Key         []string                 `json:"key,omitempty"`
 	Ignore      []string                 `json:"ignore,omitempty"`
 	Types       map[string]debezium.Type `json:"types,omitempty"`
@@ -35,7 +35,8 @@ type Mapping struct {
 	// Rename gives the table's name for a column of the source.
 	Rename map[string]string `json:"rename,omitempty"`
 	// Mask hides the values of columns, whatever the case of their names. A column
-	// of the key cannot be masked.
+	// of the key cannot be masked. If the source loses a masked column and gains
+	// another, the table stops, since that may be the same under a new name.
 	Mask map[string]Mask `json:"mask,omitempty"`
 	// Round names columns whose values may be rounded to fit the table.
 	Round []string `json:"round,omitempty"`
@@ -117,7 +118,7 @@ func (m Mapping) admits(later Mapping, columns map[string]string) error {
 	}
 	for column, mask := range later.Mask {
 		name := m.with(later).nameOf(column)
-		stored := slices.ContainsFunc(slices.Collect(maps.Keys(columns)), func(c string) bool { return strings.EqualFold(c, name) })
+		stored := indexFold(slices.Collect(maps.Keys(columns)), name) >= 0
 		if was := m.maskOf(column); was != mask && (stored || columns == nil) {
 			return remapping("Mask", column, fmt.Sprintf("its rows have column %q with the mask %s, not %s", column, cmp.Or(was, "none"), mask), "repair")
 		}
@@ -159,6 +160,10 @@ func (m Mapping) covers(masked, column string) bool {
 // kept returns the table's names for those columns that are not ignored.
 func (m Mapping) kept(columns []string) []string {
 	return narrowList(columns, func(column string) (string, bool) { return m.nameOf(column), !slices.Contains(m.Ignore, column) })
+}
+
+func (m Mapping) unignored(columns []string) []string {
+	return slices.DeleteFunc(columns, func(column string) bool { return slices.Contains(m.Ignore, column) })
 }
 
 // unwritten returns the table's columns that are left alone: those that are

@@ -2,6 +2,7 @@ package replicate
 
 import (
 	"cmp"
+	"errors"
 	"log/slog"
 	"time"
 
@@ -27,20 +28,25 @@ type Options struct {
 	// MaskKey is the secret of [Hash], of at least 16 bytes. It is never stored.
 	MaskKey []byte
 
-	// These are as in [formats.Config].
+	// These say how messages are read, as in [formats.Config]. The zero Format is
+	// found out from each topic's first message. Avro needs a Registry, which
+	// package avro makes.
 	Format            formats.Format
 	Registry          *debezium.Registry
 	MaxSize, MaxDepth int
 
-	// These are as in [stream.Config].
+	// These say how changes are ordered, as in [stream.Config].
 	Order     stream.Order
 	ClockSkew time.Duration
-	Transform func(row cdc.Row) (_ cdc.Row, keep bool, _ error) // after the Mapping
-	// Letters says where messages go that cannot be decoded. Without a place, the
-	// first one stops the table.
-	Letters Letters
+	// Transform changes rows or leaves them out, after the Mapping; see
+	// [stream.Config]. A function cannot be saved, so every run must give it.
+	Transform func(row cdc.Row) (_ cdc.Row, keep bool, _ error)
+	// DeadLetters says where messages go that cannot be decoded. Without a place,
+	// the first one stops the table.
+	DeadLetters DeadLetterPlace
 
-	// These are as in [sqlstore.Config], but a new table's Layout is Clean.
+	// These say how rows are stored, as in [sqlstore.Config]. But the zero Layout
+	// of a new table is Clean.
 	Layout                                sqlstore.Layout
 	History                               sqlstore.History
 	MaxParked                             int
@@ -51,7 +57,8 @@ type Options struct {
 	// follow the source's schema; see Create and Follow in [sqlstore.Config]. Only a
 	// [Replicator] has a first row: [Open] needs the table to exist.
 	Create bool
-	// Adopt takes rows that the table already has as older than every event.
+	// Adopt accepts a table that has rows already, and takes them as older than
+	// every change.
 	Adopt bool
 
 	// Logger is given no row values. Nil means [slog.Default].
@@ -61,17 +68,27 @@ type Options struct {
 	names *names
 }
 
-// Letters is a place for dead letters. A letter holds its whole message, with
-// the columns that are ignored or masked.
-type Letters struct {
+// A DeadLetterPlace says where messages that cannot be decoded are kept. Set
+// Table or Topic. A dead letter is the whole message, and so shows the columns
+// that are ignored or masked.
+type DeadLetterPlace struct {
 	_ struct{}
 
 	// Table keeps them in the database, beside the table.
 	Table bool
-	// Topic keeps them in a compacted topic, which Client reaches. A
-	// [Replicator] brings its own client.
-	Topic  string
+	// Topic keeps them in a compacted Kafka topic.
+	Topic string
+	// Client reaches Topic, and stays the caller's. [Open] and [Find] need one, and
+	// a [Replicator] brings its own. Its [kgo.ProducerBatchMaxBytes] limits the size
+	// of a dead letter.
 	Client *kgo.Client
+}
+
+// Check refuses Options that no table could be opened with. It needs no
+// database, so a program can call it on its flags.
+func (o *Options) Check() error {
+	_, err := formats.New(o.decoding())
+	return errors.Join(err, o.check())
 }
 
 func (o *Options) decoding() formats.Config {

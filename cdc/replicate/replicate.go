@@ -15,10 +15,7 @@ import (
 	"log/slog"
 	"maps"
 	"regexp"
-	"slices"
 	"sync"
-
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/cdcapply/cdcapply/cdc/kafka"
 )
@@ -27,8 +24,8 @@ import (
 type Config struct {
 	_ struct{}
 
-	// Kafka needs Brokers and a Group. Which stream takes each topic is set for
-	// you. Its Logger and RetryFor hold for the tables too.
+	// Kafka needs Brokers and a Group. Its Topics, Match, Open and Transactions are
+	// set for you. Its Logger and RetryFor hold for the tables too.
 	Kafka kafka.Config
 	// Pattern is a regular expression for the whole names of topics to follow,
 	// also those that appear later. Each feeds the table that it has fed before,
@@ -39,12 +36,17 @@ type Config struct {
 	// With a Pattern, a table that stops is reported and the others go on; see
 	// KeepGoing in [kafka.Config].
 	Pattern string
-	// Routes gives topics their tables, each as TABLE or SCHEMA.TABLE. It goes
-	// before Pattern, and so renames a table.
+	// Routes maps topics to their tables, each as TABLE or SCHEMA.TABLE. A route
+	// wins over Pattern, so it can give one table another name.
 	Routes map[string]string
 
-	// Transactions has source transactions applied whole. Any table's stop then ends the run.
+	// Transactions, if it has a Topic, applies each source transaction whole. Any
+	// table's stop then ends the run.
 	Transactions Transactions
+	// Connect is the address of Kafka Connect's REST API, such as http://host:8083.
+	// It is optional. Transactions asks there how far the connector has sent, and
+	// [Replicator.Check] reads the connector's settings.
+	Connect string
 
 	// Options are those of every table.
 	Options Options
@@ -62,7 +64,7 @@ type Replicator struct {
 
 // New returns a replicator on db, which it never closes. It does not connect.
 func New(db *sql.DB, c Config) (*Replicator, error) {
-	_, toLetters := c.Routes[c.Options.Letters.Topic]
+	_, toLetters := c.Routes[c.Options.DeadLetters.Topic]
 	switch {
 	case db == nil:
 		return nil, errors.New("a replicator needs a database")
@@ -90,8 +92,8 @@ func New(db *sql.DB, c Config) (*Replicator, error) {
 	return r, nil
 }
 
-// Run opens the tables and feeds them, as [kafka.Consumer.Run] does. Only one
-// call of Run or CatchUp may be under way.
+// Run opens the tables and feeds them until ctx is done; see [kafka.Consumer.Run].
+// Only one call of Run or CatchUp may be under way.
 //
 // A second snapshot stops a table. If the topic had it before the table was set
 // up, Run resyncs the table there and sweeps, provided that this is sure to delete
@@ -104,7 +106,8 @@ func (r *Replicator) Run(ctx context.Context) error {
 	return err
 }
 
-// CatchUp is like Run, but ends as [kafka.Consumer.CatchUp] does.
+// CatchUp is like Run, but returns once it has applied all that the topics held
+// at its start; see [kafka.Consumer.CatchUp].
 func (r *Replicator) CatchUp(ctx context.Context) error {
 	return r.runThroughBacklog(ctx, (*kafka.Consumer).CatchUp)
 }
@@ -122,10 +125,4 @@ func (r *Replicator) Table(topic string) *Table {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.tables[topic]
-}
-
-// LetterClient returns a client for [Letters], which the caller closes. It sends
-// at once, and leaves it to the topic's own limit to refuse a large letter.
-func LetterClient(options ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(append(slices.Clone(options), kgo.ProducerLinger(0), kgo.ProducerBatchMaxBytes(64<<20))...)
 }

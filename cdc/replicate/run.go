@@ -56,8 +56,9 @@ func (r *Replicator) run(ctx context.Context, consume func(*kafka.Consumer, cont
 	if err != nil {
 		return err
 	}
-	if letters := &u.options.Letters; letters.Topic != "" && letters.Client == nil {
-		if letters.Client, err = LetterClient(r.clientOptions()...); err != nil {
+	if letters := &u.options.DeadLetters; letters.Topic != "" && letters.Client == nil {
+		// It sends at once, and leaves it to the topic's own limit to refuse a large letter.
+		if letters.Client, err = kgo.NewClient(append(r.clientOptions(), kgo.ProducerLinger(0), kgo.ProducerBatchMaxBytes(64<<20))...); err != nil {
 			return err
 		}
 		defer letters.Client.Close()

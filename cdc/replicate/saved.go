@@ -21,6 +21,9 @@ type saved struct {
 	Mapping
 	// Confirmed are columns of the Mapping that the source has shown.
 	Confirmed []string `json:"confirmed,omitempty"`
+	// BesideMasks has, for each masked column that the source has shown, the
+	// unmasked ones that were in a row with it, and so are not it under a new name.
+	BesideMasks map[string][]string `json:"besideMasks,omitempty"`
 	// MaskKey is the fingerprint of the secret that the hashes were made with.
 	MaskKey string `json:"maskKey,omitempty"`
 	// Source is the table that the rows come from, if their messages say.
@@ -49,6 +52,10 @@ func (s saved) with(given saved, remap bool) saved {
 	}
 	s.Mapping, s.Source = s.Mapping.with(given.Mapping), cmp.Or(given.Source, s.Source)
 	s.Confirmed = union(s.Confirmed, given.Confirmed)
+	s.BesideMasks = overlay(s.BesideMasks, nil)
+	for masked, columns := range given.BesideMasks {
+		s.BesideMasks[masked] = union(s.BesideMasks[masked], columns)
+	}
 	s.Topics, s.Matched = union(s.Topics, given.Topics), s.Matched || given.Matched
 	if topic := given.Letters.Topic; topic != "" && topic != s.Letters.Topic {
 		s.Letters = given.Letters

@@ -59,6 +59,9 @@ func (t *Table) source(ctx context.Context, db *sql.DB, name string) (*source, e
 	if err != nil {
 		return nil, err
 	}
+	if err := t.newGuard(false).check(ctx, t.Mapping.unignored(reader.Columns()), true); err != nil {
+		return nil, err
+	}
 	return &source{name: name, inner: reader, shaper: t.shaper, back: back}, nil
 }
 

@@ -75,18 +75,29 @@ func (m Mapping) hides(masked string, c *cdc.Change[cdc.Row]) bool {
 	return slices.ContainsFunc(columnsIn(c), func(column string) bool { return m.covers(masked, column) })
 }
 
-// checkMasks refuses a row if a mask that no table has taken names its source,
-// where it should name the table. The values would be stored as they are.
-func (t *Table) checkMasks(c *cdc.Change[cdc.Row]) error {
-	if t.options.names == nil || c.Schema == nil {
+// checkHidden refuses a row if a mask or an ignored column that no table has taken
+// is meant for it: it names the source's table, or this one in another case. The
+// values would be stored as they are.
+func (t *Table) checkHidden(c *cdc.Change[cdc.Row]) error {
+	n := t.options.names
+	if n == nil {
 		return nil
 	}
-	for _, name := range t.options.names.unseenMasks() {
-		for _, column := range columnsIn(c) {
-			meant := func(place string) bool { return strings.EqualFold(name, joinName(place, c.Schema.Name)+"."+column) }
-			if (meant("") || meant(c.Schema.Namespace) || meant(c.Schema.Database)) && t.Mapping.maskOf(column) == "" {
-				return t.fail(&cdc.Error{Code: "no-such-column", Column: column, Options: []string{"Mask"},
-					Err: fmt.Errorf("the mask of %q names the source's table, and would hide nothing; write %q", name, t.Name+"."+column)})
+	_, bare := splitName(t.Name)
+	tables := []string{t.Name, bare}
+	if s := c.Schema; s != nil {
+		tables = append(tables, s.Name, joinName(s.Namespace, s.Name), joinName(s.Database, s.Name))
+	}
+	for _, name := range n.unseenOf(slices.AppendSeq(slices.Clone(n.Ignore), maps.Keys(n.Mask))) {
+		for _, column := range t.Mapping.unignored(columnsIn(c)) {
+			meant := func(table string) bool { return strings.EqualFold(name, table+"."+column) }
+			if slices.ContainsFunc(tables, meant) && t.Mapping.maskOf(column) == "" {
+				option := "Ignore"
+				if n.Mask[name] != "" {
+					option = "Mask"
+				}
+				return t.fail(&cdc.Error{Code: "no-such-column", Column: column, Options: []string{option},
+					Err: fmt.Errorf("%q does not spell the target's table, and would hide nothing; write %q", name, t.Name+"."+column)})
 			}
 		}
 	}
@@ -96,16 +107,17 @@ func (t *Table) checkMasks(c *cdc.Change[cdc.Row]) error {
 // names keeps track of the columns that a Mapping for many tables names. Any one
 // table may lack such a column, but one that none has is misspelt.
 type names struct {
-	mu     sync.Mutex
+	Mapping
 	shared []string // those that name no table
-	masks  map[string]Mask
+
+	mu     sync.Mutex
 	unseen []string
 	warned bool
 }
 
 func newNames(m Mapping) *names {
 	all := m.columns()
-	return &names{unseen: all, masks: m.Mask, shared: slices.DeleteFunc(slices.Clone(all), func(name string) bool { return strings.Contains(name, ".") })}
+	return &names{unseen: all, Mapping: m, shared: slices.DeleteFunc(slices.Clone(all), func(name string) bool { return strings.Contains(name, ".") })}
 }
 
 func (n *names) isShared(column string) bool {
@@ -124,10 +136,10 @@ func (n *names) found(table, column string) {
 	})
 }
 
-func (n *names) unseenMasks() []string {
+func (n *names) unseenOf(some []string) []string {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(n.unseen), func(name string) bool { return n.masks[name] == "" })
+	return slices.DeleteFunc(slices.Clone(n.unseen), func(name string) bool { return !slices.Contains(some, name) })
 }
 
 // warn names the columns that no table has shown so far, once.

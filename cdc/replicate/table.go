@@ -30,14 +30,16 @@ type Table struct {
 	Mapping Mapping
 	// Topics are those that the table has read, or else those that it was given.
 	Topics []string
-	// LetterTopic is the last topic that the table's dead letters were sent to.
-	LetterTopic string
-	Store       *sqlstore.Store[string, cdc.Row]
+	// DeadLetterTopic is the last topic that its dead letters were sent to, if any.
+	DeadLetterTopic string
+	// Store holds the rows. A key is a JSON object of the key's columns: {"id":7}.
+	Store *sqlstore.Store[string, cdc.Row]
 	// Decoder gives the changes as the table takes them, renamed and masked.
 	Decoder cdc.Decoder[cdc.Row]
-	Stream  *stream.Stream
-	// Letters is nil if the Options give dead letters no place.
-	Letters DeadLetters
+	// Stream applies messages to the table, for a program that fetches them itself.
+	Stream *stream.Stream
+	// DeadLetters is nil if the Options give them no place.
+	DeadLetters DeadLetters
 
 	db          *sql.DB
 	lead        lead
@@ -47,9 +49,11 @@ type Table struct {
 	swept       bool // after an old snapshot
 	description sqlstore.Description
 	shaper      *shaper
+	guard       *guard
 }
 
-// DeadLetters is what a table and a topic of dead letters have in common.
+// DeadLetters are the messages of a table that could not be decoded, wherever
+// they are kept: see [sqlstore.DeadLetters] and [kafka.DeadLetters].
 type DeadLetters interface {
 	stream.DeadLetters
 	All(context.Context) iter.Seq2[cdc.DeadLetter, error]
@@ -66,9 +70,9 @@ func Open(ctx context.Context, db *sql.DB, name string, o Options) (*Table, erro
 	return newTable(db, lead{table: name}, o).open(ctx)
 }
 
-// Find is [Open] for a job on a table that is set up. It changes nothing, and
-// what o adds to the Mapping is not saved. For any other table the error wraps
-// [sqlstore.ErrNotSetUp].
+// Find opens a table that [Open] or a [Replicator] has set up before, for a job
+// such as verifying it. It changes nothing, and does not save what o adds to the
+// Mapping. For a table that is not set up, the error wraps [sqlstore.ErrNotSetUp].
 func Find(ctx context.Context, db *sql.DB, name string, o Options) (*Table, error) {
 	t := newTable(db, lead{table: name}, o)
 	marks, err := t.load(ctx)
@@ -87,7 +91,7 @@ func Find(ctx context.Context, db *sql.DB, name string, o Options) (*Table, erro
 	return t, nil
 }
 
-// List returns the names of the tables in db that are set up.
+// List returns the names of the tables in db that are set up, for [Find].
 func List(ctx context.Context, db *sql.DB) (names []string, _ error) {
 	tables, err := sqlstore.Tables(ctx, db)
 	for _, t := range tables {
@@ -133,7 +137,7 @@ func (t *Table) open(ctx context.Context) (*Table, error) {
 	}
 	// A mistake is better found now than at the first bad message. Brokers that
 	// are down are the consumer's to wait for.
-	if topic, ok := t.Letters.(*kafka.DeadLetters); ok {
+	if topic, ok := t.DeadLetters.(*kafka.DeadLetters); ok {
 		if err := topic.Check(ctx); errors.Is(err, kafka.ErrUnfitTopic) {
 			return nil, err
 		}
@@ -167,7 +171,7 @@ func (t *Table) given() saved {
 	if len(t.options.MaskKey) > 0 {
 		s.MaskKey = fingerprint(t.options.MaskKey)
 	}
-	if topic := t.options.Letters.Topic; topic != "" {
+	if topic := t.options.DeadLetters.Topic; topic != "" {
 		s.Letters.Topic, s.Letters.Table = topic, t.Name
 	}
 	return s
@@ -200,7 +204,7 @@ func (t *Table) load(ctx context.Context) (map[string]string, error) {
 	if len(t.Topics) == 0 {
 		t.Topics = t.saved.Topics
 	}
-	t.Mapping, t.LetterTopic, t.shaper = t.saved.Mapping, t.saved.Letters.Topic, &shaper{Mapping: t.saved.Mapping, secret: t.options.MaskKey}
+	t.Mapping, t.DeadLetterTopic, t.shaper = t.saved.Mapping, t.saved.Letters.Topic, &shaper{Mapping: t.saved.Mapping, secret: t.options.MaskKey}
 
 	c := t.options.storing(t.Name)
 	if c.Layout = cmp.Or(c.Layout, layout, sqlstore.Clean); c.Layout != sqlstore.JSON {
@@ -244,7 +248,8 @@ func (t *Table) connect(ctx context.Context, firstRow func(context.Context, cdc.
 	o := t.options
 	o.Mapping = t.Mapping
 	c := o.decoding()
-	d := &decoder{shaper: t.shaper, firstRow: firstRow}
+	t.guard = t.newGuard(firstRow != nil)
+	d := &decoder{shaper: t.shaper, guard: t.guard, firstRow: firstRow}
 	if o.AddColumns || o.Create {
 		d.newSchema = warnOfUnfilled(o.Logger, t.description.SQLTypes)
 	}
@@ -256,16 +261,16 @@ func (t *Table) connect(ctx context.Context, firstRow func(context.Context, cdc.
 		return err
 	}
 	switch {
-	case o.Letters.Table:
-		t.Letters = t.Store.DeadLetters()
-	case o.Letters.Topic != "":
-		if t.Letters, err = kafka.NewDeadLetters(o.Letters.Client, o.Letters.Topic, t.saved.Letters.Table); err != nil {
+	case o.DeadLetters.Table:
+		t.DeadLetters = t.Store.DeadLetters()
+	case o.DeadLetters.Topic != "":
+		if t.DeadLetters, err = kafka.NewDeadLetters(o.DeadLetters.Client, o.DeadLetters.Topic, t.saved.Letters.Table); err != nil {
 			return err
 		}
 	}
 	t.Decoder = decode.Wary(d, t.description.SQLTypes)
 	t.Stream, err = stream.New(stream.Config[cdc.Row]{
-		Store: t.Store, Decoder: t.Decoder, Order: o.Order, ClockSkew: o.ClockSkew, Transform: o.Transform, DeadLetters: t.Letters,
+		Store: t.Store, Decoder: t.Decoder, Order: o.Order, ClockSkew: o.ClockSkew, Transform: o.Transform, DeadLetters: t.DeadLetters,
 	})
 	return err
 }
@@ -273,11 +278,12 @@ func (t *Table) connect(ctx context.Context, firstRow func(context.Context, cdc.
 // firstRow saves the settings that have now read a row, and where it came from.
 func (t *Table) firstRow(ctx context.Context, m cdc.Message, c *cdc.Change[cdc.Row]) error {
 	confirmed, err := t.checkSpelling(ctx, m)
-	if err = cmp.Or(err, t.checkMasks(c)); err != nil {
+	if err = cmp.Or(err, t.checkHidden(c)); err != nil {
 		return err
 	}
 	given := t.given()
 	given.Confirmed = confirmed
+	t.guard.confirm(confirmed)
 	if s := c.Schema; s != nil {
 		given.Source = origin{s.Database, s.Namespace, s.Name}
 	}

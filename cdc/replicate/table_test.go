@@ -38,9 +38,20 @@ func openTable(t *testing.T, db *sql.DB, m replicate.Mapping) *replicate.Table {
 	return table
 }
 
+func openJSON(t *testing.T, db *sql.DB, m replicate.Mapping) *replicate.Table {
+	t.Helper()
+	table, err := replicate.Open(t.Context(), db, "t", replicate.Options{Mapping: m, Layout: sqlstore.JSON, MaskKey: []byte("sixteen bytes or more")})
+	testdb.Require(t, err)
+	return table
+}
+
 // feed applies an envelope at an offset. A header is given as its name and value.
 func feed(t *testing.T, table *replicate.Table, offset int64, op, key, after string, header ...string) {
 	t.Helper()
+	testdb.Require(t, tryFeed(t, table, offset, op, key, after, header...))
+}
+
+func tryFeed(t *testing.T, table *replicate.Table, offset int64, op, key, after string, header ...string) error {
 	m := cdc.Message{Topic: "t", Offset: offset, Value: fmt.Appendf(nil,
 		`{"op":%q,"before":null,"after":%s,"source":{"connector":"postgresql","schema":"s","table":"origin","lsn":%d,"sequence":"[\"%[3]d\",\"%[3]d\"]"}}`, op, after, 10+(offset+1)/2)}
 	if key != "" {
@@ -49,9 +60,8 @@ func feed(t *testing.T, table *replicate.Table, offset int64, op, key, after str
 	if len(header) > 0 {
 		m.Headers = []cdc.Header{{Key: header[0], Value: []byte(header[1])}}
 	}
-	if _, err := table.Stream.Apply(t.Context(), m); err != nil {
-		t.Fatal(err)
-	}
+	_, err := table.Stream.Apply(t.Context(), m)
+	return err
 }
 
 func TestARenamedColumnFollowsAKeyChange(t *testing.T) {
@@ -94,11 +104,8 @@ func TestAJobNeedsNoSettings(t *testing.T) {
 }
 
 func TestTwoColumnsNeverShareAName(t *testing.T) {
-	d, err := replicate.NewDecoder(replicate.Options{Mapping: replicate.Mapping{Rename: map[string]string{"a": "b"}}})
-	if err != nil {
-		t.Fatal(err)
-	}
-	_, err = d.Decode(t.Context(), nil, cdc.Message{Key: []byte("k"), Value: []byte(`{"a":"private","b":2}`)})
+	d := openJSON(t, newFile(t, ""), replicate.Mapping{Rename: map[string]string{"a": "b"}}).Decoder
+	_, err := d.Decode(t.Context(), nil, cdc.Message{Key: []byte("k"), Value: []byte(`{"a":"private","b":2}`)})
 	if cdc.CodeOf(err) != "renamed-twice" || strings.Contains(err.Error(), "private") {
 		t.Errorf("got %v", err)
 	}
@@ -106,10 +113,7 @@ func TestTwoColumnsNeverShareAName(t *testing.T) {
 
 func TestAHashDependsOnTheValueAlone(t *testing.T) {
 	m := replicate.Mapping{Mask: map[string]replicate.Mask{"a": replicate.Hash}, Rename: map[string]string{"renamed": "a"}}
-	d, err := replicate.NewDecoder(replicate.Options{Mapping: m, MaskKey: []byte("sixteen bytes or more")})
-	if err != nil {
-		t.Fatal(err)
-	}
+	d := openJSON(t, newFile(t, ""), m).Decoder
 	hashes := map[string]int{}
 	for kind, rows := range [][]string{
 		{`{"a":100}`, `{"a":1.0E2}`, `{"a":100.0}`, `{"renamed":100}`},
@@ -158,7 +162,7 @@ func TestJobsOnRenamedColumns(t *testing.T) {
 func erasingFindsTheLetters(t *testing.T) {
 	db := newFile(t, "CREATE TABLE t (n INTEGER PRIMARY KEY)")
 	table, err := replicate.Open(t.Context(), db, "t", replicate.Options{
-		Mapping: replicate.Mapping{Rename: map[string]string{"id": "n"}}, Letters: replicate.Letters{Table: true},
+		Mapping: replicate.Mapping{Rename: map[string]string{"id": "n"}}, DeadLetters: replicate.DeadLetterPlace{Table: true},
 	})
 	testdb.Require(t, err)
 	feed(t, table, 0, "c", `{"id":1}`, `{"id":1}`)
@@ -167,7 +171,7 @@ func erasingFindsTheLetters(t *testing.T) {
 	testdb.Require(t, maintain.New(table.Store).Erase(t.Context(), `{"n":1}`))
 	feed(t, table, 3, "u", `{"id":1}`, "private")
 	var keys []string
-	for letter, err := range table.Letters.All(t.Context()) {
+	for letter, err := range table.DeadLetters.All(t.Context()) {
 		testdb.Require(t, err)
 		keys = append(keys, letter.Key)
 	}

@@ -29,11 +29,12 @@ type Transactions struct {
 	// Topic is the connector's transaction topic. Without one, changes are applied
 	// key by key.
 	Topic string
-	// Connect is the address of Kafka Connect's REST API, such as http://host:8083.
-	// Without it, Wait holds.
-	Connect string
-	// These are as in [kafka.Transactions].
-	Wait, Lease time.Duration
+	// Wait matters only without [Config.Connect]: all of a transaction is taken to
+	// be in Kafka this long after its END was sent. Zero means 30 seconds.
+	Wait time.Duration
+	// Lease is how long a second process lets the one that writes be silent, before
+	// it takes over. Zero means 10 seconds.
+	Lease time.Duration
 }
 
 const statusTable = "cdc_transactions"
@@ -53,7 +54,7 @@ func (t *Transactions) check(o *Options) error {
 	switch {
 	case t.Topic == "":
 		return nil
-	case o.Letters.Table || o.Letters.Topic != "":
+	case o.DeadLetters.Table || o.DeadLetters.Topic != "":
 		return refuse("DeadLetters", "cannot set a message aside; give dead letters no place")
 	case o.Order == stream.Log:
 		return refuse("Order", "need source order; leave Order out")
@@ -79,10 +80,10 @@ func (u *run) transactions(ctx context.Context) (*kafka.Transactions, error) {
 		return nil, err
 	}
 	c := &kafka.Transactions{Topic: t.Topic, Decode: debezium.Boundaries(u.options.Registry), Store: status, Wait: t.Wait, Lease: t.Lease}
-	if t.Connect == "" {
+	if u.config.Connect == "" {
 		return c, nil
 	}
-	o := &offsets{address: t.Connect, topic: t.Topic}
+	o := &offsets{address: u.config.Connect, topic: t.Topic}
 	c.Saved = o.saved
 	// Connect may be down, and the tables can go on without it until a count is in doubt.
 	if err := o.find(ctx); cdc.CodeOf(err) != "" {

@@ -395,7 +395,7 @@ func askConnect(t *testing.T, mysql bool, id, past string) {
 		}
 	}))
 	defer connect.Close()
-	asking := func(c *replicate.Config) { c.Transactions.Connect, c.Transactions.Wait = connect.URL, time.Millisecond }
+	asking := func(c *replicate.Config) { c.Connect, c.Transactions.Wait = connect.URL, time.Millisecond }
 	metadata.Store("false")
 	b.wantStop(b.catchUp(asking), "no-transactions", "provide.transaction.metadata=true")
 
@@ -468,7 +468,7 @@ func TestWhatCannotBeKeptWholeIsRefused(t *testing.T) {
 			r.Topic = "other.public.notes"
 			b.send(r)
 		}},
-		{"not-with-transactions", "dead letters", func(_ *bank, c *replicate.Config) { c.Options.Letters.Table = true }},
+		{"not-with-transactions", "dead letters", func(_ *bank, c *replicate.Config) { c.Options.DeadLetters.Table = true }},
 		{"not-with-transactions", "source order", func(_ *bank, c *replicate.Config) { c.Options.Order = stream.Log }},
 	} {
 		t.Run(c.setting, func(t *testing.T) {

@@ -34,7 +34,7 @@ func checkCommand(ctx context.Context, args []string, stdout, stderr io.Writer) 
 		return err
 	}
 	defer db.Close()
-	opts := replicate.CheckOptions{Connect: f.transactions.Connect}
+	var opts replicate.CheckOptions
 	if f.source != "" {
 		if opts.Source, err = openSource(f.source); err != nil {
 			return err

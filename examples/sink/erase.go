@@ -13,7 +13,7 @@ import (
 func eraseCommand(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	j := newJob("erase", "-table NAME [-dead-letters topic:NAME -brokers HOST:PORT] [-force] [-lift] KEY", stderr)
 	j.brokers.register(j.FlagSet)
-	registerLetters(j.FlagSet, &j.Letters)
+	registerLetters(j.FlagSet, &j.DeadLetters)
 	lift := j.Bool("lift", false, "end the erasure, so that newer changes apply again")
 	force := j.Bool("force", false, "erase a key of which the table has no record")
 	key, err := j.parseKey(args)
@@ -28,12 +28,12 @@ func eraseCommand(ctx context.Context, args []string, stdout, stderr io.Writer) 
 			return liftErasure(ctx, t, key, stdout)
 		}
 		// The store erases the letters in its own table in any case.
-		if t.LetterTopic != "" && j.Letters.Topic == "" {
-			fmt.Fprintf(stderr, "The dead letters in topic %q are not erased without -dead-letters topic:NAME and -brokers.\n", t.LetterTopic)
+		if t.DeadLetterTopic != "" && j.DeadLetters.Topic == "" {
+			fmt.Fprintf(stderr, "The dead letters in topic %q are not erased without -dead-letters topic:NAME and -brokers.\n", t.DeadLetterTopic)
 		}
 		var others []maintain.Eraser[string]
-		if t.Letters != nil {
-			others = append(others, t.Letters)
+		if t.DeadLetters != nil {
+			others = append(others, t.DeadLetters)
 		}
 		before, err := t.jobs.Explain(ctx, key)
 		if err != nil {

@@ -26,6 +26,9 @@ func newFlagSet(name, synopsis string, help io.Writer) *flag.FlagSet {
 		fmt.Fprintf(fs.Output(), "usage: sink %s %s\n\n", name, synopsis)
 		fs.PrintDefaults()
 	}
+	if synopsis == "" { // the command has no flags
+		return fs
+	}
 	fs.String("config", "", "a `file` of NAME=VALUE lines, for the flags that neither the command line nor $SINK_NAME gives")
 	return fs
 }

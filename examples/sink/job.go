@@ -79,16 +79,16 @@ func (j *job) open(ctx context.Context, do func() error) (err error) {
 		return err
 	}
 	defer j.db.Close()
-	if j.brokers.brokers != "" || j.Letters.Topic != "" {
+	if j.brokers.brokers != "" || j.DeadLetters.Topic != "" {
 		options, err := j.brokers.options()
 		if err != nil {
 			return err
 		}
-		if j.client, err = replicate.LetterClient(options...); err != nil {
+		if j.client, err = kgo.NewClient(append(options, kgo.ProducerLinger(0))...); err != nil {
 			return err
 		}
 		defer j.client.Close()
-		j.Letters.Client = j.client
+		j.DeadLetters.Client = j.client
 	}
 	if len(j.names) == 0 {
 		if j.names, err = replicate.List(ctx, j.db); err == nil && len(j.names) == 0 {

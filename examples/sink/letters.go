@@ -13,14 +13,14 @@ import (
 	"github.com/cdcapply/cdcapply/cdc/stream"
 )
 
-func registerLetters(fs *flag.FlagSet, l *replicate.Letters) {
+func registerLetters(fs *flag.FlagSet, l *replicate.DeadLetterPlace) {
 	fs.Func("dead-letters", "the `place` of messages that cannot be decoded: table (in the -db) or topic:NAME", func(place string) error {
 		topic, isTopic := strings.CutPrefix(place, "topic:")
 		switch {
 		case place == "table":
-			*l = replicate.Letters{Table: true}
+			*l = replicate.DeadLetterPlace{Table: true}
 		case isTopic && topic != "":
-			*l = replicate.Letters{Topic: topic}
+			*l = replicate.DeadLetterPlace{Topic: topic}
 		default:
 			return errors.New("want table or topic:NAME")
 		}
@@ -31,8 +31,8 @@ func registerLetters(fs *flag.FlagSet, l *replicate.Letters) {
 func deadLettersCommand(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	j := newJob("dead-letters", "[-table NAME] [-dead-letters topic:NAME -brokers HOST:PORT] [-apply | -discard]", stderr)
 	j.brokers.register(j.FlagSet)
-	j.Letters.Table = true
-	registerLetters(j.FlagSet, &j.Letters)
+	j.DeadLetters.Table = true
+	registerLetters(j.FlagSet, &j.DeadLetters)
 	registerMaskKey(j.FlagSet, &j.MaskKey)
 	j.Register(j.FlagSet)
 	apply := j.Bool("apply", false, "apply the dead letters, decoded as the flags now say, and remove those that succeed")
@@ -48,7 +48,7 @@ func deadLettersCommand(ctx context.Context, args []string, stdout, stderr io.Wr
 	}
 	return j.each(ctx, func(t table) error {
 		var listed, left int
-		for letter, err := range t.Letters.All(ctx) {
+		for letter, err := range t.DeadLetters.All(ctx) {
 			if err != nil {
 				return err
 			}
@@ -60,7 +60,7 @@ func deadLettersCommand(ctx context.Context, args []string, stdout, stderr io.Wr
 			}
 			if listed++; !done {
 				left++
-			} else if err := t.Letters.Remove(ctx, letter); err != nil {
+			} else if err := t.DeadLetters.Remove(ctx, letter); err != nil {
 				return err
 			}
 			j.println(stdout, t, "%s\t%d\t%d\t%s", m.Topic, m.Partition, m.Offset, verdict)

@@ -32,6 +32,7 @@ type runFlags struct {
 	routes         map[string]string // topic to table
 	pattern        string
 	transactions   replicate.Transactions
+	connect        string
 	batchBytes     cli.Size
 	sessionTimeout time.Duration
 	maxParked      uint
@@ -45,14 +46,14 @@ func (f *runFlags) register(fs *flag.FlagSet) {
 	f.database.register(fs)
 	f.brokers.register(fs)
 	f.registerTables(fs)
-	registerLetters(fs, &f.Letters)
+	registerLetters(fs, &f.DeadLetters)
 	f.Register(fs)
 	f.routes, f.batchBytes = map[string]string{}, 12<<20
 	fs.Func("topic", "apply a topic to a table, as `TOPIC=TABLE`; repeat it for more", f.addRoutes)
 	fs.Func("topics", "follow every topic whose whole name matches this `regexp`, into the table that its messages name", f.addPattern)
 	fs.StringVar(&f.consumer.Group, "group", "", "the consumer `group`, one for each target database (default: made from -db, -topic and -topics)")
 	fs.StringVar(&f.transactions.Topic, "transactions", "", "apply source transactions whole, by the connector's transaction `topic`, such as app.transaction")
-	fs.StringVar(&f.transactions.Connect, "connect", "", "the `URL` of Connect's REST API, which tells -transactions what has been sent, and check the connector's settings")
+	fs.StringVar(&f.connect, "connect", "", "the `URL` of Connect's REST API, where -transactions asks how far the connector has sent, and sink check reads its settings")
 	fs.DurationVar(&f.transactions.Wait, "transaction-wait", 30*time.Second, "without -connect, how long after its END all of a transaction is taken to be in Kafka")
 	fs.BoolVar(&f.untilCaughtUp, "until-caught-up", false, "exit once all that the topics held at the start is applied")
 	fs.BoolVar(&f.consumer.AcceptMissingStart, "accept-missing-start", false, "begin a topic although retention has removed its first messages")
@@ -146,7 +147,7 @@ func (f *runFlags) parse(fs *flag.FlagSet, args []string) error {
 }
 
 func (f *runFlags) config(log *slog.Logger) replicate.Config {
-	c := replicate.Config{Kafka: f.consumer, Pattern: f.pattern, Routes: f.routes, Options: f.Options}
+	c := replicate.Config{Kafka: f.consumer, Pattern: f.pattern, Routes: f.routes, Connect: f.connect, Options: f.Options}
 	c.Kafka.Logger, c.Transactions = log, f.transactions
 	c.Transactions.Lease = f.sessionTimeout
 	return c

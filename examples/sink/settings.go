@@ -24,6 +24,9 @@ var everywhere = []string{
 // fill sets the flags that the command line left out: from the environment, or
 // else from the -config file.
 func fill(command *flag.FlagSet) error {
+	if command.Lookup("config") == nil {
+		return nil
+	}
 	given := map[string]bool{}
 	command.Visit(func(f *flag.Flag) { given[f.Name] = f.Name != "db" || f.Value.String() != "" })
 	takesAll := command.Name() == "run" || command.Name() == "check"

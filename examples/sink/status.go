@@ -103,20 +103,20 @@ func statusCommand(ctx context.Context, args []string, stdout, stderr io.Writer)
 // askBrokers counts the letters in the table's topic of them, and returns the
 // ends of its other topics.
 func (s *tableStatus) askBrokers(ctx context.Context, j *job, t table) ([]maintain.Offset, error) {
-	if s.UncountedLetters = t.LetterTopic; j.client == nil {
+	if s.UncountedLetters = t.DeadLetterTopic; j.client == nil {
 		return nil, nil
 	}
 	ends, err := j.ends(t)(ctx)
-	if err != nil || t.LetterTopic == "" {
+	if err != nil || t.DeadLetterTopic == "" {
 		return ends, err
 	}
 	o := j.Options
-	o.Letters.Topic = t.LetterTopic
+	o.DeadLetters.Topic = t.DeadLetterTopic
 	withLetters, err := replicate.Find(ctx, j.db, t.Name, o)
 	if err != nil {
 		return ends, err
 	}
-	letters, err := countLetters(ctx, withLetters.Letters)
+	letters, err := countLetters(ctx, withLetters.DeadLetters)
 	if err == nil {
 		s.DeadLetters, s.UncountedLetters = s.DeadLetters+letters, ""
 	}

@@ -61,8 +61,8 @@ func (r *run) open(ctx context.Context) (err error) {
 	quiet := r.Decoding.Options
 	if quiet.Logger = slog.New(slog.DiscardHandler); r.DB == "" {
 		r.store = memory.New[string, cdc.Row]()
-		if r.probe, err = replicate.NewDecoder(quiet); err == nil {
-			r.decoder, err = replicate.NewDecoder(r.Decoding.Options)
+		if r.probe, err = newDecoder(quiet); err == nil {
+			r.decoder, err = newDecoder(r.Decoding.Options)
 		}
 		return err
 	}
