@@ -82,7 +82,7 @@ type Change[V any] struct {
 	Step uint64
 	// KeyFrom is how the library's decoders tell a stream that Key is not the
 	// message's own. Leave it zero, or copy it from a change that you wrap.
-	KeyFrom rowkey.Origin
+	KeyFrom uint8
 
 	// A key change is a delete with NewKey set and an upsert with OldKey set.
 	// A patch may stand for the upsert if it comes right after the delete, in one

@@ -69,19 +69,19 @@ type scratch struct {
 
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
-func (d *decoder) Decode(_ context.Context, dst []cdc.Change[cdc.Row], m cdc.Message) ([]cdc.Change[cdc.Row], error) {
+func (d *decoder) Decode(ctx context.Context, dst []cdc.Change[cdc.Row], m cdc.Message) ([]cdc.Change[cdc.Row], error) {
 	s := scratches.Get().(*scratch)
 	defer scratches.Put(s)
 	defer s.scanner.Release()
 
 	var change cdc.Change[cdc.Row]
-	if err := d.fill(&change, s, m); err != nil {
+	if err := d.fill(ctx, &change, s, m); err != nil {
 		return dst, decode.Invalid(change.Key, err)
 	}
 	return append(dst, change), nil
 }
 
-func (d *decoder) fill(c *cdc.Change[cdc.Row], s *scratch, m cdc.Message) error {
+func (d *decoder) fill(ctx context.Context, c *cdc.Change[cdc.Row], s *scratch, m cdc.Message) error {
 	object, text, err := d.ScanKey(&s.scanner, m.Key)
 	if object.Kind() == jsonscan.Object {
 		text, err = rowkey.FromObject(object)
@@ -90,10 +90,10 @@ func (d *decoder) fill(c *cdc.Change[cdc.Row], s *scratch, m cdc.Message) error 
 		return err
 	}
 	key := decode.Key{Text: text}
-	if len(d.Key) > 0 && object.Kind() != jsonscan.Object {
+	if len(d.Key) > 0 && object.Kind() != jsonscan.Object && !key.KeepOld(ctx) {
 		key, object = decode.Respell(text)
 	}
-	settled := d.keys.Keep(&key, object)
+	settled := d.keys.Keep(ctx, &key, object)
 	c.Schema = d.describe(s, object)
 
 	var row decode.Lookup

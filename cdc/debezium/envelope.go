@@ -42,7 +42,7 @@ func (r *reader) readEnvelope(payload jsonscan.Node, schema *connect.Schema) err
 
 // readChange reads a change whose source has been read.
 func (r *reader) readChange(letter byte, payload, before, after jsonscan.Node, hasSource bool, schema *connect.Schema) error {
-	if !r.inMongoDB && r.source.IsMongoDB() && slices.Contains(r.Key, mongoID) {
+	if !r.inMongoDB && r.source.IsMongoDB() && slices.Contains(r.Key, mongoID) && !r.key.KeepOld(r.ctx) {
 		if err := r.readMongoKey(); err != nil {
 			return err
 		}

@@ -34,11 +34,15 @@ func (r *reader) readKey() error {
 		}
 		return r.setTextKey(string(text))
 	case r.mongoDB:
-		r.keyObject = payload
-		if err := r.readMongoKey(); err != nil || r.key.Text != "" {
+		if err := r.setKey(payload, schema, rowkey.AsSent); err != nil || r.key.KeepOld(r.ctx) {
+			r.inMongoDB = false // the table has the documents as they were sent, too
 			return err
 		}
+		return r.readMongoKey()
 	case !r.flat && schema == nil && payload.Len() == 1 && payload.Get("payload").Kind() == jsonscan.Object:
+		if err := r.setKey(payload, nil, rowkey.AsSent); err != nil || r.key.KeepOld(r.ctx) {
+			return err
+		}
 		return r.setKey(payload.Get("payload"), nil, rowkey.Respelt)
 	}
 	return r.setKey(payload, schema, rowkey.AsSent)
@@ -57,8 +61,11 @@ func (r *reader) setTextKey(text string) error {
 	if text == "null" { // which is how a converter can write no key
 		return nil
 	}
-	var object jsonscan.Node
-	if r.key, object = decode.Respell(text); object.Kind() == jsonscan.Object {
+	key, object := decode.Respell(text)
+	if r.key.Text = text; key == r.key || r.key.KeepOld(r.ctx) {
+		return nil
+	}
+	if r.key = key; object.Kind() == jsonscan.Object {
 		return r.setKey(object, nil, rowkey.Respelt)
 	}
 	return nil
@@ -96,7 +103,10 @@ func unavailableKeyError(column string) error {
 // settleKey makes the table's key of the message's, and of an image of the row
 // if there is one.
 func (r *reader) settleKey(image jsonscan.Node, schema *connect.Schema) error {
-	if r.keying.Keep(&r.key, r.keyObject) {
+	if r.keying.Keep(r.ctx, &r.key, r.keyObject) {
+		if r.key.From == rowkey.Kept && len(r.Key) > 0 {
+			r.warner.once("kept", "the first release keyed this table by its messages' own keys, so the named key columns count only for messages without one; to key it by them, fill a new table")
+		}
 		return nil
 	}
 	var row decode.Lookup

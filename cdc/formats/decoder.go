@@ -12,6 +12,7 @@ import (
 	"github.com/cdcapply/cdcapply/cdc"
 	"github.com/cdcapply/cdcapply/cdc/internal/dbz"
 	"github.com/cdcapply/cdcapply/cdc/internal/decode"
+	"github.com/cdcapply/cdcapply/internal/stored"
 	"github.com/cdcapply/cdcapply/internal/value/rowkey"
 	"github.com/cdcapply/cdcapply/store"
 	"github.com/cdcapply/cdcapply/store/schema"
@@ -24,6 +25,7 @@ type Decoder struct {
 	typed    bool // there are types to apply, which only Debezium's decoders do
 	decoders map[Format]func() (cdc.Decoder[cdc.Row], error)
 	marks    marks
+	oldKey   string                       // see [stored.OldKey]
 	doubted  atomic.Pointer[schema.Table] // the latest that doubt gave
 }
 
@@ -70,7 +72,14 @@ func Open[V any](ctx context.Context, s store.Store[string, V], c Config) (*Deco
 	if err != nil {
 		return nil, err
 	}
-	if err := keepIn(ctx, &d.marks, s); err != nil {
+	saved, err := s.Marks(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if d.oldKey, err = stored.OldKey(ctx, s, saved); err != nil {
+		return nil, err
+	}
+	if err := keepIn(&d.marks, s, saved); err != nil {
 		return nil, err
 	}
 	return d, nil
@@ -102,6 +111,9 @@ func (d *Decoder) Decode(ctx context.Context, dst []cdc.Change[cdc.Row], m cdc.M
 	decoder, err := open()
 	if err != nil {
 		return dst, err
+	}
+	if d.oldKey != "" {
+		ctx = stored.WithOldKey(ctx, func(context.Context) string { return d.oldKey })
 	}
 	more, err := decoder.Decode(ctx, dst, m)
 	if f == Plain && d.named == Auto {

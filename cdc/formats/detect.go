@@ -129,12 +129,14 @@ func (d *detector) signOf(m cdc.Message, f *finding) sign {
 		}
 		drops = drops || strings.HasPrefix(name, cmp.Or(d.prefix, dbz.DefaultPrefix)) && !key.Has(name) && !slices.Contains(d.limits.Key, name)
 	}
-	if !added {
-		if f.form = foreignForm(payload, keyOf(d.limits.Key, key, text)); f.form != "" {
+	flat := fromConnect || d.placeholder.In(payload)
+	if own := keyOf(d.limits.Key, key, text); !added {
+		// A plain topic is watched, so it can be read up to its first delete.
+		if f.form = foreignForm(payload, own); f.form != "" && (flat || !standsAsRow(payload, own)) {
 			return foreign
 		}
 	}
-	switch flat := fromConnect || d.placeholder.In(payload); {
+	switch {
 	case flat && drops && !added:
 		return unsure
 	case flat:

@@ -146,6 +146,30 @@ func foreignForm(value jsonscan.Node, key rowKey) string {
 	return ""
 }
 
+// standsAsRow reports whether a flagged row is right as a row, whoever wrote it:
+// it has its key, and says only that it is new or not deleted. An update may
+// lack columns, or change the key.
+func standsAsRow(value jsonscan.Node, key rowKey) (stands bool) {
+	for name, member := range value.Members() {
+		word, flag := string(letters(nil, name)), isFlag(name, member)
+		switch {
+		case member.Kind() >= jsonscan.Array:
+			return false
+		case (flag || roleOf(name) == opName) && isVerb(member):
+			if stands = isAny(verbOf(member), "i c r insert create read load snapshot"); !stands {
+				return false
+			}
+		case flag && containsAny(word, "delete tombstone removed"):
+			if stands = isAny(string(member.Raw()), `null false 0 "false"`); !stands {
+				return false
+			}
+		case flag && (roles[word] == flagName || containsAny(word, "oper change sign marker")):
+			return false
+		}
+	}
+	return stands && key.isIn(value)
+}
+
 // statesChange reports whether a member of value says insert, update or delete,
 // by its text or by its name. Beside the row that has the key, a mark will do.
 func statesChange(value jsonscan.Node, besideRow bool) bool {

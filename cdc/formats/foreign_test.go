@@ -12,17 +12,17 @@ import (
 func TestForeignChangesAreRefused(t *testing.T) {
 	const row = `{"id":1,"v":"secret"}`
 	for value, phrase := range map[string]string{
-		`{"id":1,"_ab_cdc_lsn":1,"_ab_cdc_deleted_at":null}`:                "Airbyte",
+		`{"id":1,"_ab_cdc_lsn":1,"_ab_cdc_deleted_at":"2024"}`:              "Airbyte",
 		`{"_airbyte_ab_id":"a","_airbyte_data":` + row + `}`:                "Airbyte",
 		`{"id":1,"_cdc":{"op":"D"}}`:                                        "Iceberg",
 		`{"schema":{"type":"struct"},"payload":{"id":1,"_cdc":{"op":"I"}}}`: "Iceberg",
-		`{"id":1,"_fivetran_synced":"","_fivetran_deleted":false}`:          "Fivetran",
-		`{"id":1,"_PEERDB_IS_DELETED":false}`:                               "_PEERDB_IS_DELETED",
-		`{"id":1,"_sdc_deleted_at":null}`:                                   "Singer",
+		`{"id":1,"_fivetran_synced":"","_fivetran_deleted":true}`:           "Fivetran",
+		`{"id":1,"_PEERDB_IS_DELETED":true}`:                                "_PEERDB_IS_DELETED",
+		`{"id":1,"_sdc_deleted_at":"2024"}`:                                 "Singer",
 		`{"id":1,"_meta":{"op":"c","uuid":""}}`:                             "Estuary",
 		`{"id":1,"_change_type":"update_postimage"}`:                        "_change_type",
-		`{"id":1,"METADATA$ACTION":"INSERT"}`:                               "METADATA$ACTION",
-		`{"id":1,"header__change_oper":"I"}`:                                "Qlik",
+		`{"id":1,"METADATA$ACTION":"DELETE"}`:                               "METADATA$ACTION",
+		`{"id":1,"header__change_oper":"U"}`:                                "Qlik",
 		`{"id":1,"cdc$operation":2}`:                                        "ScyllaDB",
 		`{"id":1,"__crdb__":{"updated":"1.0"}}`:                             "CockroachDB",
 		`{"id":1,"_op":"d"}`:                                                "_op",
@@ -81,6 +81,9 @@ func TestKeyedForeignChangesAreRefused(t *testing.T) {
 		`{"id":1,"SYS_CHANGE_OPERATION":"D"}`,
 		`{"id":1,"dml_flag":"D"}`,
 		`{"id":1,"mz_diff":-1}`,
+		`{"id":1,"_fivetran_deleted":false,"_op":"d"}`,
+		`{"id":1,"cdc$deleted_v":null,"cdc$operation":3}`,
+		`{"schema":{"type":"struct"},"payload":{"id":1,"_fivetran_deleted":false}}`,
 		`{"id":1,"_tombstone":true}`,
 		`{"id":1,"ChangeEventHeader":{"entityName":"Account","changeType":"DELETE"}}`,
 		`{"id":1,"metadata":{"operation":"delete","lsn":"0/1"}}`,
@@ -133,6 +136,9 @@ func TestOrdinaryRowsArePlain(t *testing.T) {
 		`{"id":1,"operation":"DELETE","table":"users","opts":{"a":1}}`,
 		`{"status":"deleted","type":"C","weight":2,"deleted":true,"address":{"city":""}}`,
 		`{"action":"delete","user":"ana"}`,
+		`{"id":1,"_ab_cdc_lsn":1,"_ab_cdc_deleted_at":null}`,
+		`{"id":1,"_fivetran_synced":"","_fivetran_deleted":false}`,
+		`{"id":1,"operation":"INSERT","lsn":"0/1"}`,
 	} {
 		for _, key := range []string{`{"id":1}`, "1"} {
 			if got := formats.Detect(cdc.Message{Key: []byte(key), Value: []byte(value)}); got != formats.Plain {

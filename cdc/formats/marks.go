@@ -42,12 +42,8 @@ func (m *marks) set(ctx context.Context, kind, topic, text string, replace bool)
 	return m.get(kind, topic), nil
 }
 
-// keepIn loads m from s, and has it saved there from now on.
-func keepIn[V any](ctx context.Context, m *marks, s store.Store[string, V]) error {
-	saved, err := s.Marks(ctx)
-	if err != nil {
-		return err
-	}
+// keepIn loads m from the saved marks of s, and has it saved there from now on.
+func keepIn[V any](m *marks, s store.Store[string, V], saved map[string]string) error {
 	for name := range saved {
 		if kind, topic, _ := strings.Cut(name, "/"); kind == formatMark || kind == tableMark {
 			text, err := stored.ReadMark[string](saved, name)

@@ -76,7 +76,11 @@ func (s saved) admits(given saved, marks, columns map[string]string) error {
 	if s.MaskKey != "" && given.MaskKey != "" && s.MaskKey != given.MaskKey {
 		return remapping("MaskKey", "", "its hashes were made with another secret", "repair")
 	}
-	if len(s.Key) == 0 { // the messages' own, which the stream has noted
+	stream, err := stored.ReadMark[stored.Stream](marks, stored.StreamMark)
+	if err != nil {
+		return err
+	}
+	if len(s.Key) == 0 && !stream.KeepsOldKeys() { // the messages' own, which the stream has noted
 		if err := json.Unmarshal([]byte(keys.Names), &s.Key); err != nil {
 			return fmt.Errorf("the saved list of its key's columns is damaged: %w", err)
 		}

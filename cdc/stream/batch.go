@@ -8,6 +8,7 @@ import (
 
 	"github.com/cdcapply/cdcapply/cdc"
 	"github.com/cdcapply/cdcapply/cdc/internal/retype"
+	"github.com/cdcapply/cdcapply/internal/stored"
 )
 
 // A Batch is decoded messages, ready to be written.
@@ -103,6 +104,7 @@ func (b *batch[V]) decodeAgain(ctx context.Context) {
 // as of a schema registry, it spares the rest the same wait.
 func (b *batch[V]) decodeEach(ctx context.Context, room int, due func(*decoded[V]) bool) {
 	changes := make([]cdc.Change[V], 0, room)
+	ctx = stored.WithOldKey(ctx, b.oldKey)
 	var passing error
 	for i := b.saved; i < len(b.messages); i++ {
 		m, d := &b.messages[i], &b.decoded[i]

@@ -58,7 +58,7 @@ func (w *writer[V]) check(at place, s *store.Slot[string, V], c *cdc.Change[V], 
 		return nil
 	}
 	if s.State == store.Absent {
-		if err := w.newKeys.check(w.tx.Marks, at.epochNumber, c.Key, c.Table != "" || c.KeyFrom >= rowkey.Respelt); err != nil {
+		if err := w.newKeys.check(w.tx.Marks, at.epochNumber, c.Key, c.Table != "" || c.KeyFrom >= rowkey.Respelt && c.KeyFrom != rowkey.Kept); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/cdcapply/cdcapply/cdc"
@@ -53,13 +54,17 @@ func (k *keyChecker) namesIn(key string) []byte {
 // checkKeying refuses a key that was come by in another way than the epoch's
 // earlier ones. It must run before the change gives the epoch a scheme.
 func checkKeying[V any](e *stored.Epoch, s *store.Slot[string, V], c *cdc.Change[V]) error {
-	if e.Scheme == "" && e.Keys == "" && c.KeyFrom != rowkey.AsSent {
-		e.Keys = stored.KeysDerived
+	if e.Scheme == "" && e.Keys == stored.KeysKept && c.KeyFrom != rowkey.Kept {
+		if e.Keys = stored.KeysDerived; c.KeyFrom == rowkey.AsSent {
+			e.Keys = stored.KeysAsSent
+		}
 	}
 	var cause string
 	switch from := c.KeyFrom; {
 	case s == nil:
-	case e.Keys == "" && (from == rowkey.Respelt || from == rowkey.OfRow):
+	case e.Keys != stored.KeysKept && from == rowkey.Kept:
+		cause = "a resync has changed how the table's keys are made since this program started; start it again"
+	case (e.Keys == stored.KeysKept || e.Keys == stored.KeysAsSent) && (from == rowkey.Respelt || from == rowkey.OfRow):
 		cause = "the table is keyed by its messages' keys as they were sent, and this row's key is spelt otherwise or made of the named key columns, " +
 			"so one row can be under two keys; name the key as before if that keeps it, or " + cureResnapshot
 	case from == rowkey.OfRow:
@@ -73,4 +78,18 @@ func checkKeying[V any](e *stored.Epoch, s *store.Slot[string, V], c *cdc.Change
 		return nil
 	}
 	return &cdc.Error{Code: "other-keying", Options: []string{"Key"}, Err: fmt.Errorf("%w: %s", ErrUnsafe, cause)}
+}
+
+// oldKey is [stored.OldKey], which is read when a decoder first asks. If that
+// fails, checkKeying stops at the keys that it would have kept.
+func (t *table[V]) oldKey(ctx context.Context) string {
+	if key := t.old.Load(); key != nil {
+		return *key
+	}
+	marks, errMarks := t.Store.Marks(ctx)
+	key, err := stored.OldKey(ctx, t.Store, marks)
+	if errMarks == nil && err == nil {
+		t.old.Store(&key)
+	}
+	return key
 }

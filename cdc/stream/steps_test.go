@@ -42,6 +42,8 @@ func TestKeyingsDoNotMix(t *testing.T) {
 		"as sent, then respelt":          {[]rowkey.Origin{rowkey.AsSent, rowkey.Respelt}, true},
 		"as sent, then from the row":     {[]rowkey.Origin{rowkey.AsSent, rowkey.Agreed, rowkey.OfRow}, true},
 		"as sent, then named":            {[]rowkey.Origin{rowkey.AsSent, rowkey.Agreed, rowkey.Presumed}, false},
+		"kept, then as sent":             {[]rowkey.Origin{rowkey.Kept, rowkey.AsSent, rowkey.Kept}, false},
+		"respelt, then kept":             {[]rowkey.Origin{rowkey.Respelt, rowkey.Kept}, true},
 		"agreed by chance":               {[]rowkey.Origin{rowkey.Agreed, rowkey.OfRow, rowkey.Agreed}, false},
 		"from the row, then as sent":     {[]rowkey.Origin{rowkey.OfRow, rowkey.AsSent}, true},
 		"a tombstone with a routing key": {[]rowkey.Origin{rowkey.OfRow, rowkey.Presumed}, true},

@@ -17,6 +17,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/cdcapply/cdcapply/cdc"
@@ -75,6 +76,7 @@ type table[V any] struct {
 	applier   *cdc.Applier[string, V]
 	counts    *tally.Tally[cdc.Outcome]
 	confirmed confirmed
+	old       atomic.Pointer[string] // see oldKey
 }
 
 // New returns a stream. It does not touch the store.

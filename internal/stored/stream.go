@@ -59,7 +59,7 @@ type Epoch struct {
 	// says that one named another, or came through another topic.
 	Table         string `json:"table,omitempty"`
 	SeveralTables bool   `json:"severalTables,omitempty"`
-	// Keys says how the epoch's keys are made. It is empty if all are as sent.
+	// Keys says how the epoch's keys are made.
 	Keys Keying `json:"keys,omitempty"`
 	// Partitions lists those that have held a change or a control message.
 	Partitions []Partition `json:"partitions,omitempty"`
@@ -132,8 +132,10 @@ func Positions(marks map[string]string) ([]Position, error) {
 // A Keying says how far an epoch's keys may differ from those of its messages.
 type Keying string
 
-// The keyings of an epoch whose keys are not simply as sent.
+// The keyings. An epoch gets one with its scheme.
 const (
+	KeysKept    Keying = "" // as the first release made them; see [OldKey]
+	KeysAsSent  Keying = "sent"
 	KeysDerived Keying = "derived" // from the messages' keys
 	KeysFromRow Keying = "row"     // the messages' keys are something else
 )

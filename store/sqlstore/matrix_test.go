@@ -256,7 +256,7 @@ func TestUntypedValuesAreNotGuessed(t *testing.T) {
 	each(t, clean, func(w *world) {
 		encoded := &schema.Table{Name: "t", Encoded: true}
 		s := w.table("id DECIMAL(9) PRIMARY KEY, n INT, day DATE, raw "+w.pick("BLOB", "bytea", "BLOB"), config{})
-		w.apply(s, of(encoded, upsert(1, `{"id":1,"n":"2024","day":"2024-02-29","raw":"AAAA"}`)))
+		w.apply(s, of(encoded, upsert(1, `{"id":1,"n":"2024","day":"2024-02-29","raw":""}`)))
 		w.exec("ALTER TABLE t ADD COLUMN price DECIMAL(10)")
 		for cure, e := range map[string]event{
 			"-type price=": upsert(2, `{"id":1,"price":"BNI="}`), "decimal(0)": upsert(2, `{"id":1,"n":"ALxhTg=="}`),
@@ -276,6 +276,12 @@ func TestUntypedValuesAreNotGuessed(t *testing.T) {
 		w.apply(s, of(encoded, upsert(5, `{"id":1,"n":"2025","price":"5678"}`)))
 		w.shows("n, price", "t", "2025 5678")
 		w.fails(w.try(s, of(encoded, upsert(6, `{"id":1,"price":"12e3"}`))), cdc.ErrInvalidEvent, "-type price=")
+
+		// Once a column has had plain base64, short values look like hex by chance.
+		w.apply(s, of(encoded, upsert(7, `{"id":1,"raw":"AQID"}`)))
+		w.apply(s, of(encoded, upsert(8, `{"id":1,"raw":"cafe"}`)))
+		w.shows(w.pick("hex(raw)", "upper(encode(raw, 'hex'))", "hex(raw)"), "t", "71A7DE")
+		w.fails(w.try(s, of(encoded, upsert(9, `{"id":1,"raw":"0123456789abcdef0123456789abcdef"}`))), cdc.ErrInvalidEvent, "-type raw=")
 	})
 }
 
@@ -283,14 +289,14 @@ func TestValuesInAnotherFormThanTheirSchemas(t *testing.T) {
 	each(t, clean, func(w *world) {
 		source := sourceTable("id int 32", "raw text", "took time")
 		s := w.table("id INT PRIMARY KEY, took BIGINT, raw "+w.pick("BLOB", "bytea", "BLOB"), config{})
+		for _, raw := range []string{"test", "deadbeef", strings.Repeat("DEADBEEF", 4)} {
+			w.fails(w.try(s, of(source, upsert(9, `{"id":1,"raw":"`+raw+`"}`))), nil, "binary.handling.mode")
+		}
 		// The connector has binary.handling.mode=base64, and the caller's type counts nanoseconds.
-		for i, raw := range []string{"3q2+7w==", "", "P758Glt9Ti+aa/w9Xn+A/wECAwQF"} {
+		for i, raw := range []string{"3q2+7w==", "", "P758Glt9Ti+aa/w9Xn+A/wECAwQF", "test"} {
 			row := fmt.Sprintf(`{"id":1,"raw":%q,"took":1500}`, raw)
 			w.apply(s, of(source, upsert(int64(i+1), row)))
 			w.holds(s, "1", row)
-		}
-		for _, raw := range []string{"test", "deadbeef", strings.Repeat("DEADBEEF", 4)} {
-			w.fails(w.try(s, of(source, upsert(9, `{"id":1,"raw":"`+raw+`"}`))), nil, "binary.handling.mode")
 		}
 		w.equal("the code", cdc.CodeOf(w.try(s, of(source, upsert(9, `{"id":1,"took":"10:00:00"}`)))), "wrong-type")
 

@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"context"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -13,7 +14,7 @@ import (
 
 // ErrNoColumns is the cause when a delete has nothing to make the table's key of.
 var ErrNoColumns = Errorf("no-key", "Key", "%w that is the table's, and as a delete it has no columns to make one of; "+
-	"have the producer key its messages by the table's key (in Debezium, message.key.columns)", rowkey.ErrMissing)
+	"have the producer key its messages by the table's key (in Debezium, message.key.columns), or name no key columns", rowkey.ErrMissing)
 
 // MostKeyColumns is as many as a table can have. Names are searched for one by
 // one, so the time for a wider key would grow with its square.
@@ -45,15 +46,15 @@ func (s *Settings) Keys() *Keys { return &Keys{named: s.Key, ignored: s.Ignore} 
 
 // Keep is the short way through [Keys.Settle], for a message whose key is the
 // table's. It takes that key as scanned, too, and reports false for any other.
-func (k *Keys) Keep(sent *Key, object jsonscan.Node) bool {
-	if len(k.named) == 0 {
-		return sent.Text != "" && !slices.ContainsFunc(k.ignored, func(name string) bool { return object.Has(name) })
+func (k *Keys) Keep(ctx context.Context, sent *Key, object jsonscan.Node) bool {
+	switch {
+	case len(k.named) == 0 && sent.Text != "" && !slices.ContainsFunc(k.ignored, func(name string) bool { return object.Has(name) }):
+		return true
+	case len(k.named) > 0 && object.Len() == len(k.named) && object.Has(k.named...):
+		sent.From = max(sent.From, rowkey.Agreed)
+		return true
 	}
-	if object.Len() != len(k.named) || !object.Has(k.named...) {
-		return false
-	}
-	sent.From = max(sent.From, rowkey.Agreed)
-	return true
+	return sent.From != rowkey.Respelt && sent.KeepOld(ctx)
 }
 
 // Proven reports whether a row has borne out what [rowkey.Presumed] presumes.

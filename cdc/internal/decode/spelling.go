@@ -2,10 +2,15 @@ package decode
 
 import (
 	"bytes"
+	"context"
+	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/cdcapply/cdcapply/internal/jsonscan"
+	"github.com/cdcapply/cdcapply/internal/stored"
 	"github.com/cdcapply/cdcapply/internal/value/rowkey"
 )
 
@@ -23,6 +28,30 @@ func Respell(text string) (Key, jsonscan.Node) {
 		}
 	}
 	return Key{Text: text}, jsonscan.Node{}
+}
+
+// KeepOld marks k, which is as its message has it, as [rowkey.Kept] if the table
+// has such keys from the first release. It reports whether k is so marked.
+func (k *Key) KeepOld(ctx context.Context) bool {
+	if k.From != rowkey.Kept && k.Text != "" {
+		if old := stored.OldKeyIn(ctx); old != "" && spelling(old) == spelling(k.Text) {
+			k.From = rowkey.Kept
+		}
+	}
+	return k.From == rowkey.Kept
+}
+
+// spelling returns what the keys of one topic have in common.
+func spelling(key string) string {
+	if columns, isObject := rowkey.Columns(key); isObject {
+		return fmt.Sprintf("%q", slices.Sorted(maps.Keys(columns)))
+	}
+	for _, prefix := range []string{`"`, "Struct{"} {
+		if strings.HasPrefix(key, prefix) {
+			return prefix
+		}
+	}
+	return ""
 }
 
 var structField = regexp.MustCompile(`(?:^|,)([\pL_][\pL\pN_$]*)=`)

@@ -12,6 +12,7 @@ import (
 	"io"
 
 	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/internal/jsonscan"
 )
 
 // DefaultMaxSize is the size limit of a message, in bytes, unless one is set.
@@ -27,6 +28,9 @@ type Options struct {
 	// NullLiteral is what the tool was told to print for a missing key or
 	// value. If it is set, the text null is JSON's null.
 	NullLiteral string
+	// Key names the table's key columns, if they are known. They tell a bare row
+	// from a record where the row's columns are called key, value and so on.
+	Key []string
 }
 
 // A Record is one message of a dump. It shares no memory with the reader.
@@ -151,12 +155,27 @@ func (r *Reader) parseLine(line []byte) (record Record, ok bool, err error) {
 
 // parseJSON returns the record that o is, or else text as a bare value.
 func (r *Reader) parseJSON(o *object, text []byte) (Record, error) {
+	if r.isRow(o, text) {
+		o = &object{}
+	}
 	record, ok, err := r.parser.record(o)
 	if r.form = recordForm; !ok {
 		r.form = bareForm
 		r.setValue(&record, bytes.Clone(text))
 	}
 	return record, err
+}
+
+// isRow reports whether o, which may pass for a record, is a row after all: it
+// has the key columns, and holds no value that has them. kcat's are never rows.
+func (r *Reader) isRow(o *object, text []byte) bool {
+	if r.form == recordForm || len(r.opts.Key) == 0 || o.has(payload) || !o.isRecord() && !o.has(metadata, value) {
+		return false
+	}
+	whole, _ := jsonscan.Parse(text)
+	inner, _ := o.bytes(value, valueBase64)
+	holdsKey := bytes.Contains(inner, append(jsonscan.AppendQuoted(nil, []byte(r.opts.Key[0])), ':'))
+	return whole.Has(r.opts.Key...) && (r.form == bareForm || !holdsKey)
 }
 
 func startsJSON(text []byte) bool {

@@ -249,3 +249,24 @@ func FuzzReader(f *testing.F) {
 		}
 	})
 }
+
+func TestKeyColumnsTellRowsFromRecords(t *testing.T) {
+	const record = `{"key":"k","value":{"key":"k"},"offset":3,"timestamp":1}`
+	for _, c := range []struct {
+		key, lines string
+		records    int
+	}{
+		{"key", `{"key":"k","value":1,"offset":3,"timestamp":1}` + "\n" + record, 0},
+		{"key", `{"key":"k","value":{"a":1},"offset":3,"timestamp":1}`, 0},
+		{"topic", place + `"timestamp":1}`, 0},
+		{"id", place + `"key":"k","value":"v","id":7}`, 0},
+		{"id", `{"key":"k","value":{"id":1},"offset":3,"timestamp":1}`, 1},
+		{"key", record + "\n" + `{"key":"k","value":null,"offset":4,"timestamp":1}`, 2},
+		{"key", place + `"key":"k","payload":null}`, 1},
+	} {
+		got, err := readAll(strings.NewReader(c.lines), Options{Key: []string{c.key}})
+		if records := strings.Count(fmt.Sprint(got), "@"); err != nil || records != c.records {
+			t.Errorf("%s by %s: got %s, %v; want %d records", c.lines, c.key, got, err, c.records)
+		}
+	}
+}

@@ -178,5 +178,5 @@ func (r *run) consume(ctx context.Context, inputs []Input) error {
 }
 
 func (r *run) dumpOptions() dump.Options {
-	return dump.Options{MaxSize: r.MaxSize, NullLiteral: r.NullLiteral}
+	return dump.Options{MaxSize: r.MaxSize, NullLiteral: r.NullLiteral, Key: r.Key}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"sync/atomic"
 
 	"github.com/cdcapply/cdcapply/cdc"
 	"github.com/cdcapply/cdcapply/internal/value"
@@ -90,6 +91,9 @@ func (c *Column) Judge(source *schema.Table, name string) Judge {
 	if wrong == nil {
 		return nil
 	}
+	if one.Kind == Bytes && (t.Kind == schema.Untyped || t.Kind == schema.Text && one.octets != uuidSize) {
+		wrong = untilBase64(wrong)
+	}
 	var judge Judge
 	judge = func(raw json.RawMessage) error {
 		if c.Kind == Array && bytes.HasPrefix(raw, []byte("[")) {
@@ -105,6 +109,22 @@ func (c *Column) Judge(source *schema.Table, name string) Judge {
 		return nil
 	}
 	return judge
+}
+
+// untilBase64 lifts the doubt about short values once their column has had one
+// that can only be base64. By chance, that of a few bytes is often hex or a word.
+func untilBase64(doubts func(raw []byte) bool) func(raw []byte) bool {
+	var proven atomic.Bool
+	return func(raw []byte) bool {
+		if doubts(raw) {
+			return !proven.Load() || len(raw) > longestWord+len(`""`)
+		}
+		if !proven.Load() {
+			data, err := decodeBase64(bytes.Trim(raw, `"`))
+			proven.CompareAndSwap(false, err == nil && len(data) > 0)
+		}
+		return false
+	}
 }
 
 // misreads returns the test for values of a known type.
@@ -133,10 +153,11 @@ var (
 	binaryTypes = regexp.MustCompile(`^(bytea|image|(long )?raw|(var)?binary|\w*blob)$`)
 )
 
+const longestWord = 24
+
 // plainlyBase64 reports whether a string of source type t is bytes as
 // binary.handling.mode=base64 sends them, and neither hex nor a word such as "test".
 func plainlyBase64(raw []byte, t schema.Type) bool {
-	const longestWord = 24
 	text := bytes.Trim(raw, `"`)
 	if _, err := decodeBase64(text); err != nil || value.Unclear(schema.Bytes, bytes.ToLower(raw)) {
 		return false
