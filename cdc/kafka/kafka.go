@@ -65,7 +65,7 @@ type Config struct {
 	// switch a safeguard off are refused.
 	Options []kgo.Opt
 
-	// ResumeFromGroup is for a store that does not keep its marks as long as
+	// ResumeFromGroup is for a store that cannot save Kafka offsets durably with
 	// its rows. The consumer writes first, commits to the group second, and
 	// resumes from the group's offsets, so a crash repeats some messages.
 	// After a resync, delete the group's offsets too.

@@ -84,7 +84,7 @@ func (r *Replicator) run(ctx context.Context, consume func(*kafka.Consumer, cont
 	}
 	byName := func(a, b *Table) int { return cmp.Compare(a.Name, b.Name) }
 	for _, t := range slices.Compact(slices.SortedFunc(maps.Values(r.Tables()), byName)) {
-		log.Info("stopped", "table", t.Name, "outcomes", t.Stream.Counts().String())
+		log.Info("finished", "table", t.Name, "outcomes", t.Stream.Counts().String())
 	}
 	return err
 }

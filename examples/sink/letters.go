@@ -14,7 +14,7 @@ import (
 )
 
 func registerLetters(fs *flag.FlagSet, l *replicate.DeadLetterPlace) {
-	fs.Func("dead-letters", "the `place` of messages that cannot be decoded: table (in the -db) or topic:NAME", func(place string) error {
+	fs.Func("dead-letters", "the `place` for messages that cannot be decoded: table (in the -db) or topic:NAME", func(place string) error {
 		topic, isTopic := strings.CutPrefix(place, "topic:")
 		switch {
 		case place == "table":

@@ -69,14 +69,14 @@ func (f *runFlags) register(fs *flag.FlagSet) {
 }
 
 func (f *runFlags) registerTables(fs *flag.FlagSet) {
-	fs.TextVar(&f.Layout, "layout", f.Layout, "the `place` of the versions: clean (in a ledger), in-row or json (default: as it was set up, or clean)")
-	fs.TextVar(&f.History, "history", f.History, "`whether` to keep each event too: on, keys (without payloads) or off (default: as it was set up, or off)")
+	fs.TextVar(&f.Layout, "layout", f.Layout, "the `layout`, which says where versions go: clean (in a ledger), in-row or json (default: as it was set up, or clean)")
+	fs.TextVar(&f.History, "history", f.History, "the `mode` of the history of changes: on, keys (without row data) or off (default: as it was set up, or off)")
 	fs.BoolVar(&f.AddColumns, "add-columns", false, "add a column that the table lacks, instead of stopping")
 	fs.BoolVar(&f.KeepDeleted, "keep-deleted", false, "in layout in-row, a deleted row keeps its columns")
 	fs.BoolVar(&f.AllowCascade, "allow-cascade", false, "allow foreign keys that cascade from the table")
 	fs.UintVar(&f.maxParked, "max-parked", 10000, "stop when a table has refused more than this many `rows`")
-	fs.BoolVar(&f.Adopt, "adopt", false, "take rows that are in the table already as older than every event")
-	fs.BoolVar(&f.Create, "create-tables", false, "create missing tables from the messages' schemas, and follow the changes of those")
+	fs.BoolVar(&f.Adopt, "adopt", false, "accept a table that already has rows; any change replaces them")
+	fs.BoolVar(&f.Create, "create-tables", false, "create missing tables from the messages' schemas, and alter tables when those schemas change")
 	fs.BoolVar(&f.ReplicaRole, "replica-role", false, "switch off the target's triggers and foreign-key checks for the sink's connections")
 	fs.StringVar(&f.OwnSchema, "own-schema", "", "the `schema` for the library's own tables (default: beside each table)")
 	fs.Func("rename", "`col=name`,... stores a column of the source under another name", pairs(&f.Rename, "customers.mail=email"))

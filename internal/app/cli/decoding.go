@@ -23,7 +23,7 @@ func (d *Decoding) Register(fs *flag.FlagSet) {
 	if fs.Lookup("format") == nil {
 		fs.TextVar(&d.Format, "format", formats.Auto, fmt.Sprint("the `format` of the messages: auto, or one of ", formats.All()))
 	}
-	fs.TextVar(&d.Order, "order", stream.Auto, "what gives changes their `order`: auto, source (the source position) or log (the offset)")
+	fs.TextVar(&d.Order, "order", stream.Auto, "the `order` of changes: auto, source (the source position) or log (the offset)")
 	fs.Var((*List)(&d.Key), "key", "the key `columns`, as col,col (default: those of the messages' keys)")
 	if fs.Lookup("ignore") == nil {
 		fs.Var((*List)(&d.Ignore), "ignore", "`columns` to drop, as col,col")
