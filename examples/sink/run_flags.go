@@ -69,7 +69,7 @@ func (f *runFlags) register(fs *flag.FlagSet) {
 }
 
 func (f *runFlags) registerTables(fs *flag.FlagSet) {
-	fs.TextVar(&f.Layout, "layout", f.Layout, "the `layout`, which says where versions go: clean (in a ledger), in-row or json (default: as it was set up, or clean)")
+	fs.TextVar(&f.Layout, "layout", f.Layout, "the table's `layout`: clean (versions in a ledger), in-row or json (default: as it was set up, or clean)")
 	fs.TextVar(&f.History, "history", f.History, "the `mode` of the history of changes: on, keys (without row data) or off (default: as it was set up, or off)")
 	fs.BoolVar(&f.AddColumns, "add-columns", false, "add a column that the table lacks, instead of stopping")
 	fs.BoolVar(&f.KeepDeleted, "keep-deleted", false, "in layout in-row, a deleted row keeps its columns")
@@ -78,9 +78,9 @@ func (f *runFlags) registerTables(fs *flag.FlagSet) {
 	fs.BoolVar(&f.Adopt, "adopt", false, "accept a table that already has rows; any change replaces them")
 	fs.BoolVar(&f.Create, "create-tables", false, "create missing tables from the messages' schemas, and alter tables when those schemas change")
 	fs.BoolVar(&f.ReplicaRole, "replica-role", false, "switch off the target's triggers and foreign-key checks for the sink's connections")
-	fs.StringVar(&f.OwnSchema, "own-schema", "", "the `schema` for the library's own tables (default: beside each table)")
-	fs.Func("rename", "`col=name`,... stores a column of the source under another name", pairs(&f.Rename, "customers.mail=email"))
-	fs.Func("mask", "`col=mask`,... stores null or a keyed hash in place of a column's values", pairs(&f.Mask, "customers.ssn=null,email=hash"))
+	fs.StringVar(&f.OwnSchema, "own-schema", "", "the `schema` for the side tables (default: beside each table)")
+	fs.Func("rename", "store columns under other names, as `col=name,...`", pairs(&f.Rename, "customers.mail=email"))
+	fs.Func("mask", "hide the values of columns, as `col=mask,...`; the mask is null or hash", pairs(&f.Mask, "customers.ssn=null,email=hash"))
 	registerMaskKey(fs, &f.MaskKey)
 	fs.BoolVar(&f.Remap, "remap", false, "replace each table's saved -key, -ignore, -type, -placeholder, -prefix, -source-table, -rename, -mask and -round with those given")
 }

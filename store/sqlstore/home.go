@@ -34,12 +34,12 @@ func (s *settings) find(ctx context.Context, c *sqldb.Conn) (home, meta, error) 
 		h.schema = found[0]
 	case len(found) > 1 && !slices.Contains(found, s.ownSchema):
 		return h, m, &cdc.Error{Code: "own-schema", Table: s.table, Options: []string{"OwnSchema"},
-			Err: fmt.Errorf("the schemas %q each hold the library's tables for it; drop the copies, or name the right one in OwnSchema", found)}
+			Err: fmt.Errorf("the schemas %q each hold the side tables for it; drop the copies, or name the right one in OwnSchema", found)}
 	case s.ownSchema == "":
 		return beside, m, notBeside
 	case sqldb.NameOf(c.Dialect) == "sqlite":
 		return h, m, &cdc.Error{Code: "own-schema", Table: s.table, Options: []string{"OwnSchema"},
-			Err: errors.New("SQLite cannot commit to two files at once in WAL mode, so the library's tables must be beside yours; leave OwnSchema unset")}
+			Err: errors.New("SQLite cannot commit to two files at once in WAL mode, so the side tables must be beside yours; leave OwnSchema unset")}
 	}
 	m, err = findMeta(ctx, c, s.newTables(c.Dialect, h, 0).meta)
 	return h, m, err

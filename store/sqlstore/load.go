@@ -137,7 +137,7 @@ func (t *txn) load(ctx context.Context, entries []*entry) error {
 // headWidth is how many columns a head takes.
 const headWidth = 4
 
-var errDamaged = errors.New("a saved record is damaged; restore the library's tables from a backup")
+var errDamaged = errors.New("a saved record is damaged; restore the side tables from a backup")
 
 func (e *entry) readLedger(row []sqldb.Value) error {
 	e.inLedger, e.state, e.forms, e.extra = true, store.State(row[1].Int()), row[2].Text, row[3].Text

@@ -81,7 +81,7 @@ func findMeta(ctx context.Context, c *sqldb.Conn, table *sqldb.Table) (meta, err
 
 func checkFormat(v sqldb.Value) error {
 	if v.Int() > format {
-		return fmt.Errorf("the library's tables have format %d, from a newer release of cdcapply; upgrade this program", v.Int())
+		return fmt.Errorf("the side tables have format %d, from a newer release of cdcapply; upgrade this program", v.Int())
 	}
 	return nil
 }

@@ -28,7 +28,7 @@ func (d *Decoding) Register(fs *flag.FlagSet) {
 	if fs.Lookup("ignore") == nil {
 		fs.Var((*List)(&d.Ignore), "ignore", "`columns` to drop, as col,col")
 	}
-	fs.Func("type", "`col=type`,... for messages without a schema, such as born=date,price=decimal(2)", d.addTypes)
+	fs.Func("type", "the `types` of columns in messages without a schema, such as born=date,price=decimal(2)", d.addTypes)
 	fs.Var((*List)(&d.Round), "round", "`columns` whose values may be rounded to fit")
 	fs.StringVar(&d.Placeholder, "placeholder", "", "the connector's unavailable.value.placeholder `text`, if it is not the default")
 	fs.StringVar(&d.Prefix, "prefix", "", "the `prefix` of the fields that flattening adds, if it is not __")
