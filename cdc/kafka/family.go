@@ -19,7 +19,7 @@ type family struct {
 }
 
 func readTies(ctx context.Context, s *stream.Stream) (ties store.Ties, err error) {
-	if t := s.Transactor(); t != nil {
+	if t := insideOf(s).Transactor(); t != nil {
 		if ties, err = t.Ties(ctx); err != nil {
 			err = fmt.Errorf("reading the foreign keys: %w", err)
 		}

@@ -8,6 +8,10 @@ import (
 	"time"
 )
 
+// heartbeatPrefix is Debezium's default. With app after it, it names the topic
+// that holds the heartbeats for the topics app.*.
+const heartbeatPrefix = "__debezium-heartbeat."
+
 // freshness finds the time up to which each topic's table has the source's
 // changes. For a partition that is behind, that is the time of its last applied
 // change. One that has all of its log is as fresh as its connector.
@@ -32,10 +36,10 @@ func (f *freshness) listen(ctx context.Context) {
 	var err error
 	if f.checks++; f.checks%10 == 1 { // a large cluster's list is long
 		f.heartbeats, err = f.listTopics(ctx)
-		f.heartbeats = slices.DeleteFunc(f.heartbeats, func(topic string) bool { return !strings.HasPrefix(topic, f.HeartbeatPrefix+".") })
+		f.heartbeats = slices.DeleteFunc(f.heartbeats, func(topic string) bool { return !strings.HasPrefix(topic, heartbeatPrefix) })
 	}
 	for _, topic := range f.heartbeats {
-		prefix := topic[len(f.HeartbeatPrefix)+1:] + "."
+		prefix := topic[len(heartbeatPrefix):] + "."
 		if !slices.ContainsFunc(f.tables.topics(), func(topic string) bool { return strings.HasPrefix(topic, prefix) }) {
 			continue
 		}

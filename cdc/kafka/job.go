@@ -18,12 +18,12 @@ type part struct {
 	*table
 	pieces   []piece
 	messages []cdc.Message
-	batch    *stream.Batch
+	batch    batch
 }
 
 func newPart(pieces []piece) *part {
 	p := &part{table: pieces[0].from.table, pieces: pieces}
-	var batches []*stream.Batch
+	var batches []batch
 	for _, piece := range pieces {
 		batches, p.messages = append(batches, piece.batch), append(p.messages, piece.messages...)
 	}
@@ -105,7 +105,7 @@ func (m *member) writeTogether(parts []*part, slow func()) (over bool) {
 	var began time.Time
 	err := m.persist(m.done, m.writers, fmt.Sprintf("a write to the tables of the topics %q", topics), slow, func() error {
 		began = time.Now()
-		return parts[0].Transact(m.done, store.TransactOptions{}, func(ctx context.Context) (err error) {
+		return parts[0].inside.Transact(m.done, store.TransactOptions{}, func(ctx context.Context) (err error) {
 			for i, p := range parts {
 				if results[i], err = p.batch.Apply(ctx); err != nil {
 					return err

@@ -93,10 +93,6 @@ type Config struct {
 	// it is a network error, or has a method Temporary that returns true.
 	RetryFor time.Duration
 
-	// HeartbeatPrefix is for Hooks.Freshness. The topic PREFIX.app holds the
-	// heartbeats for the topics app.*. Empty means Debezium's "__debezium-heartbeat".
-	HeartbeatPrefix string
-
 	// Logger is given no row values. Nil means [slog.Default].
 	Logger *slog.Logger
 	Hooks  Hooks
@@ -178,7 +174,6 @@ func New(c Config) (*Consumer, error) {
 	c.BatchBytes = cmp.Or(c.BatchBytes, 12<<20)
 	c.Writers = cmp.Or(c.Writers, 1)
 	c.CheckInterval = cmp.Or(c.CheckInterval, 2*time.Second)
-	c.HeartbeatPrefix = cmp.Or(c.HeartbeatPrefix, "__debezium-heartbeat")
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	return &Consumer{config: c, longWait: longWait}, nil
 }

@@ -6,14 +6,13 @@ import (
 	"time"
 
 	"github.com/cdcapply/cdcapply/cdc"
-	"github.com/cdcapply/cdcapply/cdc/stream"
 	"github.com/cdcapply/cdcapply/version"
 )
 
 // A run is decoded messages of one partition.
 type run struct {
 	messages []cdc.Message
-	batch    *stream.Batch
+	batch    batch
 	sources  []source
 	number   int // runs are numbered as they are decoded
 }
@@ -29,8 +28,8 @@ type source struct {
 	snapshot bool
 }
 
-func (r *run) decode(ctx context.Context, s *stream.Stream) {
-	r.batch, r.sources = s.Decode(ctx, r.messages...), make([]source, len(r.messages))
+func (r *run) decode(ctx context.Context, t *table) {
+	r.batch, r.sources = t.inside.Decode(ctx, r.messages...), make([]source, len(r.messages))
 	for i := range r.sources {
 		for c := range r.batch.Changes(i) {
 			r.sources[i] = source{c.Version.WithTie(0), c.Time, c.Snapshot}

@@ -80,7 +80,7 @@ func (m *member) offerParked(ctx context.Context, t *table) error {
 	if len(waiting) < 2 {
 		return t.Parker().RetryParked(ctx)
 	}
-	return t.Transact(ctx, store.TransactOptions{}, func(ctx context.Context) error {
+	return t.inside.Transact(ctx, store.TransactOptions{}, func(ctx context.Context) error {
 		for _, other := range waiting {
 			if err := other.Parker().RetryParked(ctx); err != nil {
 				return err

@@ -119,7 +119,7 @@ func (p *pump) startDecoding(t *table) {
 	t.decoding = p.start(0, func(slow func()) {
 		err := p.persist(t.done, p.decoders, fmt.Sprintf("the decoder of topic %q", t.topic), slow, func() error {
 			for _, r := range runs {
-				r.decode(t.done, t.Stream)
+				r.decode(t.done, t)
 			}
 			return nil // the batch keeps its errors
 		})

@@ -192,11 +192,11 @@ func (r *reader) feed(fetched map[partitionID][]*kgo.Record) error {
 
 // decode can save settings with a table's first row, and so wait for the open
 // transaction, which waits for it. That one then gives way.
-func (r *reader) decode(t *table, messages []cdc.Message) *stream.Batch {
+func (r *reader) decode(t *table, messages []cdc.Message) batch {
 	if r.midway {
 		defer time.AfterFunc(5*time.Second, func() { r.pump.stop(errReshaped) }).Stop()
 	}
-	return t.Decode(r.leader.done, messages...)
+	return t.inside.Decode(r.leader.done, messages...)
 }
 
 // takeQueue empties a partition's queue. Call sent for its messages in order.

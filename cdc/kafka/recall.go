@@ -77,12 +77,12 @@ func (r *reader) recall(ctx context.Context) (state assemble.State, s survey, _ 
 	saved, newest := map[partitionID]savedPosition{}, map[string]map[int32]int64{}
 	for _, topic := range r.topics {
 		t := r.tables.of(topic)
-		if t.Transactor() == nil {
+		if t.inside.Transactor() == nil {
 			return state, nil, fmt.Errorf("the store of topic %q cannot share a transaction with others; use an SQL store", topic)
 		}
 		positions, err := t.Positions(ctx)
 		if err == nil {
-			newest[topic], err = t.Newest(ctx, topic)
+			newest[topic], err = t.inside.Newest(ctx, topic)
 		}
 		if err != nil {
 			return state, nil, fmt.Errorf("reading the saved offsets of topic %q: %w", topic, err)
@@ -225,12 +225,12 @@ func (r *reader) decodeRecord(t *table, record *kgo.Record) (assemble.Record, cd
 	m := cdc.Message{Topic: record.Topic, Partition: record.Partition, Offset: record.Offset}
 	fill(&m, record, nil)
 	found := assemble.Record{Offset: m.Offset, Sent: record.Timestamp}
-	err := describe(&found, t.Decode(r.done, m), 0, &m)
+	err := describe(&found, t.inside.Decode(r.done, m), 0, &m)
 	return found, m, err
 }
 
 // describe fills in a record from message i of a batch.
-func describe(r *assemble.Record, batch *stream.Batch, i int, m *cdc.Message) error {
+func describe(r *assemble.Record, batch batch, i int, m *cdc.Message) error {
 	if err := batch.Err(i); err != nil {
 		return err
 	}

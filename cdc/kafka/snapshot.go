@@ -83,7 +83,7 @@ func changesIn(ctx context.Context, client *kgo.Client, s *stream.Stream, logs s
 				for _, h := range r.Headers {
 					m.Headers = append(m.Headers, cdc.Header{Key: h.Key, Value: h.Value})
 				}
-				for c := range s.Decode(ctx, m).Changes(0) {
+				for c := range insideOf(s).Decode(ctx, m).Changes(0) {
 					if !yield(sighting{c, r}, nil) {
 						return
 					}

@@ -10,15 +10,21 @@ import (
 	"time"
 
 	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/cdc/internal/inside"
 	"github.com/cdcapply/cdcapply/cdc/stream"
 	"github.com/cdcapply/cdcapply/internal/retry"
 	"github.com/cdcapply/cdcapply/store"
 )
 
+type batch = inside.Batch[stream.Result]
+
+func insideOf(s *stream.Stream) inside.Stream[stream.Result] { return inside.Of[stream.Result](s) }
+
 // A table is a stream that the member feeds.
 type table struct {
 	*stream.Stream
-	topic string // the first of its topics, which names it in messages
+	inside inside.Stream[stream.Result]
+	topic  string // the first of its topics, which names it in messages
 
 	// done ends when the table stops, or the run does.
 	done context.Context
@@ -131,7 +137,7 @@ func (m *member) add(topic string, s *stream.Stream, ties store.Ties) {
 	ts.mu.Lock()
 	t := ts.byStream[s]
 	if t == nil {
-		t = &table{Stream: s, topic: topic, ties: ties}
+		t = &table{Stream: s, inside: insideOf(s), topic: topic, ties: ties}
 		t.done, t.stop = context.WithCancelCause(m.done)
 		ts.byStream[s] = t
 		m.running.Go(func() { m.tend(t, m.checkHalfDone) })

@@ -211,7 +211,7 @@ func (l *leader) commit(last *load) error {
 	transactor, _ := l.Transactions.Store.(store.Transactor)
 	within := transactor.Transact
 	if all := l.tables.all(); len(all) > 0 {
-		within = all[0].Transact // which tells the streams how it ends
+		within = all[0].inside.Transact // which tells the streams how it ends
 	}
 	err := within(l.done, store.TransactOptions{NoParking: true}, func(ctx context.Context) (err error) {
 		if again && streamed { // what was written is gone from memory, and must be read anew
@@ -256,7 +256,7 @@ func (l *leader) rehearse(samples []stray) {
 	for _, s := range samples {
 		if !l.rehearsed[s.table] {
 			l.rehearsed[s.table] = true
-			_ = s.Transact(l.done, store.TransactOptions{}, func(ctx context.Context) error {
+			_ = s.inside.Transact(l.done, store.TransactOptions{}, func(ctx context.Context) error {
 				_, err := s.Reapply(ctx, s.message)
 				return cmp.Or(err, errRehearsed)
 			})

@@ -11,7 +11,7 @@ import (
 	"github.com/cdcapply/cdcapply/internal/tally"
 )
 
-func (b *batch[V]) apply(ctx context.Context) (results []Result, err error) {
+func (b *batch[V]) Apply(ctx context.Context) (results []Result, err error) {
 	commit := b.enter(ctx)
 	defer func() { commit.then(count(b.counts, results)) }()
 	b.decodeAgain(ctx)

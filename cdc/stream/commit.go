@@ -9,17 +9,7 @@ import (
 	"github.com/cdcapply/cdcapply/store"
 )
 
-// Transactor returns the stream's store if that can share a transaction with
-// the stores of other tables, and otherwise nil.
-func (s *Stream) Transactor() store.Transactor { return s.transactor }
-
-// Transact calls f in one transaction of the stream's store. A batch of any
-// stream of the same database joins it when it is applied with f's context, so
-// that all are saved or none. The batches must be applied one at a time.
-//
-// f may be called again, and then applies the same batches again. So can the
-// caller after an error.
-func (s *Stream) Transact(ctx context.Context, o store.TransactOptions, f func(context.Context) error) error {
+func (s opened) Transact(ctx context.Context, o store.TransactOptions, f func(context.Context) error) error {
 	if s.transactor == nil {
 		return fmt.Errorf("%w: the store cannot share a transaction with others", errors.ErrUnsupported)
 	}

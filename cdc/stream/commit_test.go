@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/cdc/internal/inside"
 	"github.com/cdcapply/cdcapply/cdc/stream"
 	"github.com/cdcapply/cdcapply/internal/testing/testdb"
 	"github.com/cdcapply/cdcapply/store"
@@ -38,7 +39,7 @@ func TestBatchesShareACommit(t *testing.T) {
 		second.Decode(t.Context(), inLog(write("C", 4))...),
 	}
 	applyAll := func(end error) error {
-		return first.Transact(t.Context(), store.TransactOptions{}, func(ctx context.Context) error {
+		return inside.Of[stream.Result](first).Transact(t.Context(), store.TransactOptions{}, func(ctx context.Context) error {
 			for _, batch := range batches {
 				if _, err := batch.Apply(ctx); err != nil {
 					return err
@@ -63,7 +64,7 @@ func TestBatchesShareACommit(t *testing.T) {
 
 func TestSliceAndJoin(t *testing.T) {
 	s := memory.New[string, map[string]int]()
-	batch := newStream(t, config{Store: s}).Decode(t.Context(), inLog(write("A", 1), write("B", 2), write("C", 3))...)
+	batch := inside.Of[stream.Result](newStream(t, config{Store: s})).Decode(t.Context(), inLog(write("A", 1), write("B", 2), write("C", 3))...)
 	joined := batch.Slice(0, 1).Join(batch.Slice(1, 2))
 	if got := slices.Collect(joined.Changes(1)); len(got) != 1 || got[0].Key != "B" {
 		t.Errorf("the second message holds %v", got)

@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/cdc/internal/inside"
 	"github.com/cdcapply/cdcapply/internal/stored"
 	"github.com/cdcapply/cdcapply/internal/structrow"
 	"github.com/cdcapply/cdcapply/internal/tally"
@@ -62,7 +63,7 @@ type Config[V any] struct {
 // A Stream applies messages to one table. It is safe for concurrent use, as
 // long as the batches of any one partition are applied in order.
 type Stream struct {
-	decode     func(ctx context.Context, messages []cdc.Message, late bool) *Batch
+	decode     func(ctx context.Context, messages []cdc.Message, late bool) inside.Batch[Result]
 	marks      func(context.Context) (map[string]string, error)
 	halfDone   func(context.Context) ([]string, error)
 	parker     store.Parker[string]
@@ -130,7 +131,7 @@ func (s *Stream) Apply(ctx context.Context, messages ...cdc.Message) ([]Result, 
 // one batch can be decoded while another is written. The messages must not be
 // modified until the batch has been applied.
 func (s *Stream) Decode(ctx context.Context, messages ...cdc.Message) *Batch {
-	return s.decode(ctx, messages, false)
+	return &Batch{typed: s.decode(ctx, messages, false)}
 }
 
 // Reapply applies dead letters, once the cause is mended. Their versions put
@@ -170,25 +171,4 @@ func (s *Stream) Positions(ctx context.Context) ([]Position, error) {
 		positions = append(positions, Position{Topic: p.Topic, Partition: p.Number, Next: p.Next, Checkpoint: p.Checkpoint})
 	}
 	return positions, err
-}
-
-// Newest returns, for each partition of a topic, the offset of the applied message
-// with the highest source position. Snapshots and earlier epochs do not count: after
-// a resync the offset is -1 until a change has been streamed.
-func (s *Stream) Newest(ctx context.Context, topic string) (map[int32]int64, error) {
-	marks, err := s.marks(ctx)
-	if err != nil {
-		return nil, err
-	}
-	stream, errStream := stored.ReadMark[stored.Stream](marks, stored.StreamMark)
-	saved, err := stored.Positions(marks)
-	offsets := map[int32]int64{}
-	for _, p := range saved {
-		if p.Topic == topic && !p.Highest.IsZero() && int(p.Epoch) >= len(stream.Epochs)-1 {
-			offsets[p.Number] = int64(p.Highest.Tie())
-		} else if p.Topic == topic && len(stream.Epochs) > 1 {
-			offsets[p.Number] = -1
-		}
-	}
-	return offsets, errors.Join(errStream, err)
 }
