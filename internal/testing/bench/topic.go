@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -93,7 +95,11 @@ func progressRow(partition int, events int32) *change {
 // progress returns how many events of a topic the table has.
 func (d database) progress(ctx context.Context) (events int, err error) {
 	// By key, since a scan would slow the sink down whatever the planner thinks.
-	each := d.union("SELECT (SELECT account FROM %s WHERE id = -n) FROM generate_series(1, $1::integer) n")
-	err = d.QueryRowContext(ctx, "SELECT coalesce(sum(account), 0) FROM ("+each+") progress", partitions).Scan(&events)
+	// Without parameters, so that it is planned once.
+	var lookups []string
+	for partition := range partitions {
+		lookups = append(lookups, d.union(fmt.Sprint("SELECT account FROM %s WHERE id = ", progressRow(partition, 0).ID)))
+	}
+	err = d.QueryRowContext(ctx, "SELECT coalesce(sum(account), 0) FROM ("+strings.Join(lookups, " UNION ALL ")+") progress").Scan(&events)
 	return events, err
 }
