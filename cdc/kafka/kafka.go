@@ -3,6 +3,9 @@
 // saved with the rows, and stops with [ErrDataLoss] if records that it needs
 // may be gone.
 //
+// To copy topics into SQL tables, start with package replicate, which sets all
+// of this up. Use this package for streams that you make yourself.
+//
 // The caller must guarantee that:
 //
 //  1. All members of a group map the same topics to the same tables.
