@@ -18,7 +18,9 @@ type home struct{ schema, stem string }
 func (s *settings) find(ctx context.Context, c *sqldb.Conn) (home, meta, error) {
 	beside := home{s.schema, stem(s.table)}
 	m, notBeside := findMeta(ctx, c, s.newTables(c.Dialect, beside, 0).meta)
-	if !errors.Is(notBeside, ErrNotSetUp) {
+	// The first release knows no OwnSchema, and may have set the table up a second time.
+	mayBeStray := notBeside == nil && m.format == 1
+	if !errors.Is(notBeside, ErrNotSetUp) && !mayBeStray {
 		return beside, m, notBeside
 	}
 	schema, err := c.SchemaOf(ctx, sqldb.NewTable(c.Dialect, s.schema, s.table, 0))
@@ -30,6 +32,11 @@ func (s *settings) find(ctx context.Context, c *sqldb.Conn) (home, meta, error) 
 	switch {
 	case err != nil:
 		return h, m, err
+	case mayBeStray && len(found) > 0:
+		return h, m, &cdc.Error{Code: "own-schema", Table: s.table, Err: fmt.Errorf("the library's tables for it are in schema %q, "+
+			"and an earlier release has made a second set beside it; drop the tables whose names start with %q, and repair the table", found[0], ownName(beside.stem, ""))}
+	case mayBeStray:
+		return beside, m, nil
 	case len(found) == 1:
 		h.schema = found[0]
 	case len(found) > 1 && !slices.Contains(found, s.ownSchema):

@@ -11,6 +11,7 @@ import (
 
 // meta is the row of the meta table. Only a transaction that is alone changes it.
 type meta struct {
+	format int64
 	layout Layout
 	// history is zero if there never was a history table.
 	history History
@@ -49,7 +50,7 @@ func readMeta(ctx context.Context, c *sqldb.Conn, table *sqldb.Table, lock sqldb
 		return m, err
 	}
 	m = meta{
-		layout: Layout(v[1].Int()), history: History(v[2].Int()), turn: v[3].Int(),
+		format: v[0].Int(), layout: Layout(v[1].Int()), history: History(v[2].Int()), turn: v[3].Int(),
 		parked: int(v[4].Int()), refused: int(v[5].Int()), spilled: int(v[6].Int()), key: v[7].Str(),
 		keepDeleted: v[9].Bool(), allowCascade: v[10].Bool(),
 	}
@@ -84,6 +85,13 @@ func checkFormat(v sqldb.Value) error {
 		return fmt.Errorf("the side tables have format %d, from a newer release of cdcapply; upgrade this program", v.Int())
 	}
 	return nil
+}
+
+// raiseFormat returns the statement that keeps earlier releases out of a table. It
+// must come before, or with, the first write that they would misread. What they
+// wrote is read as it is, so nothing else needs to be migrated.
+func raiseFormat(meta *sqldb.Table) string {
+	return fmt.Sprintf("UPDATE %s SET format = %d, turn = turn + 1 WHERE id = 1 AND format < %[2]d", meta.SQL, format)
 }
 
 // saveMeta counts what is parked anew, and saves what a transaction can change.

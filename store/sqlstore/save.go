@@ -86,7 +86,7 @@ func (t *txn) saveShared(ctx context.Context, p *plan) error {
 
 // needsAlone applies the rule that the comment on txn states.
 func (t *txn) needsAlone(p *plan) bool {
-	if len(p.marks.inserts)+len(p.marks.deletes) > 0 || t.meta.key != t.keySignature {
+	if len(p.marks.inserts)+len(p.marks.deletes) > 0 || t.meta.key != t.keySignature || t.meta.format < format {
 		return true
 	}
 	awaits, flags := t.awaitsCascades(), t.mustFlagOutbox()

@@ -97,6 +97,7 @@ func (s *settings) ddl(ctx context.Context, c *sqldb.Conn) (statements []string,
 	if isNew {
 		statements = append(statements, t.ledger.Create(d), t.marks.Create(d), t.parked.Create(d), t.letters.Create(d, "UNIQUE (row_key, letter)"), t.meta.Create(d))
 	}
+	inFormat1 := len(statements)
 	if s.replicaRole && !m.replicaRole {
 		statements = append(statements, t.meta.AddColumn(d, replicaRoleColumn, d.OwnType(sqldb.OwnInt)))
 	}
@@ -106,6 +107,9 @@ func (s *settings) ddl(ctx context.Context, c *sqldb.Conn) (statements []string,
 			return nil, err
 		}
 		statements = append(statements, more...)
+	}
+	if !isNew && m.format < format && len(statements) > inFormat1 {
+		statements = slices.Insert(statements, inFormat1, raiseFormat(t.meta))
 	}
 	history := m.history
 	if s.changesHistory(m) {

@@ -72,11 +72,11 @@ func TestSetup(t *testing.T) {
 			[]any{w.layout, sqlstore.HistoryWithoutPayloads, min(1, int(w.layout-sqlstore.JSON)), w.layout != sqlstore.JSON})
 		w.fails(open(w, config{Layout: w.layout%3 + 1}).Setup(ctx), nil, "set up with layout "+w.layout.String())
 
-		w.exec("UPDATE t_cdc_meta SET format = 2")
-		w.fails(w.try(plain, remove(3, "1")), nil, "format 2", "upgrade")
+		w.exec("UPDATE t_cdc_meta SET format = 3")
+		w.fails(w.try(plain, remove(3, "1")), nil, "format 3", "upgrade")
 		w.exec("ALTER TABLE t_cdc_meta DROP COLUMN spilled")
-		w.fails(s.Check(ctx), nil, "format 2", "upgrade")
-		w.fails(s.Setup(ctx), nil, "format 2", "upgrade")
+		w.fails(s.Check(ctx), nil, "format 3", "upgrade")
+		w.fails(s.Setup(ctx), nil, "format 3", "upgrade")
 	})
 }
 

@@ -17,13 +17,18 @@ import (
 	"github.com/cdcapply/cdcapply/store/sqlstore"
 )
 
-var record = flag.Bool("record", false, "write testdata/format1 anew; once a format is released, its files must stay as they are")
+var record = flag.Bool("record", false, "write the files of the newest format again; once a format is released, they must stay as they are")
 
-func recorded(name string) string { return filepath.Join("testdata", "format1", name) }
+// formats are the folders of testdata. The release that wrote a format recorded its files.
+var formats = []string{"format1", newest}
 
-func (w *world) read(name string) string {
+const newest = "format2"
+
+func recorded(name string) string { return filepath.Join("testdata", newest, name) }
+
+func (w *world) read(format, name string) string {
 	w.Helper()
-	b, err := os.ReadFile(recorded(name))
+	b, err := os.ReadFile(filepath.Join("testdata", format, name))
 	w.must(err)
 	return string(b)
 }
@@ -33,7 +38,7 @@ func (w *world) golden(name, got string) {
 	if *record {
 		w.must(os.WriteFile(recorded(name), []byte(got), 0o644))
 	}
-	w.equal(name, got, strings.ReplaceAll(w.read(name), "\r\n", "\n"))
+	w.equal(name, got, strings.ReplaceAll(w.read(newest, name), "\r\n", "\n"))
 }
 
 func tableOf(l sqlstore.Layout) string { return "t_" + strings.ReplaceAll(l.String(), "-", "_") }
@@ -172,9 +177,9 @@ func (w *world) recordDatabase() {
 	w.exec("VACUUM INTO '" + recorded("sqlite.db") + "'")
 }
 
-func (w *world) restoreDatabase() {
+func (w *world) restoreDatabase(format string) {
 	if w.db.Kind != dburl.SQLite {
-		for statement := range strings.SplitSeq(strings.ReplaceAll(w.read("dump_"+w.db.Kind.String()+".sql"), "\r\n", "\n"), ";\n") {
+		for statement := range strings.SplitSeq(strings.ReplaceAll(w.read(format, "dump_"+w.db.Kind.String()+".sql"), "\r\n", "\n"), ";\n") {
 			if statement != "" {
 				w.exec(statement)
 			}
@@ -182,7 +187,7 @@ func (w *world) restoreDatabase() {
 		return
 	}
 	path := filepath.Join(w.TempDir(), "copy.db")
-	w.must(os.WriteFile(path, []byte(w.read("sqlite.db")), 0o600))
+	w.must(os.WriteFile(path, []byte(w.read(format, "sqlite.db")), 0o600))
 	db, kind, err := dburl.Open(path)
 	w.must(err)
 	w.Cleanup(func() { db.Close() })
@@ -193,32 +198,41 @@ func TestRecordedDatabasesGoOn(t *testing.T) {
 	if *record {
 		testdb.Each(t, func(t *testing.T, db *testdb.DB) { (&world{T: t, db: db}).recordDatabase() })
 	}
-	testdb.Each(t, func(t *testing.T, db *testdb.DB) {
-		w := &world{T: t, db: db}
-		w.restoreDatabase()
-		for _, w.layout = range allLayouts {
-			s := setUp(w, config{Table: tableOf(w.layout)})
-			st, _ := w.stream(s)
-			positions, err := st.Positions(w.Context())
-			w.must(err)
-			w.equal("the positions", positions, []stream.Position{{Topic: "shop", Next: 8}})
-			w.equal("the dead letter", collect(w, s.DeadLetters().All(w.Context()))[0].Message.Value, []byte("{"))
-			if w.layout == sqlstore.JSON {
-				w.parks(s, "4")
-			} else {
-				w.parks(s, "3", "4")
-			}
+	for _, format := range formats {
+		t.Run(format, func(t *testing.T) {
+			testdb.Each(t, func(t *testing.T, db *testdb.DB) {
+				t.Parallel()
+				w := &world{T: t, db: db}
+				w.restoreDatabase(format)
+				for _, w.layout = range allLayouts {
+					w.goOn(setUp(w, config{Table: tableOf(w.layout)}))
+				}
+			})
+		})
+	}
+}
 
-			_, outcomes := w.stream(s, change(8, 10, 1, "a", "large"), change(9, 30, 2, "c", "x"), change(10, 60, 4, "old", "late"),
-				change(11, 90, 1, "z", unavailable), change(12, 100, 5, "e", "private"))
-			w.equal("the outcomes", outcomes[1:], []string{"blocked", "applied", "applied", "erased"})
-			w.parks(s)
-			w.holds(s, `{"id":1}`, `{"id":1,"email":"z","price":"12.30","body":"large"}`)
-			w.holds(s, `{"id":4}`, `{"id":4,"email":"d","price":"12.30","body":"late"}`)
-			w.equal("the length of a history", len(collect(w, s.History(w.Context(), `{"id":1}`))), 3)
-			if w.layout != sqlstore.JSON {
-				w.shows("id, email, body", tableOf(w.layout), "1 z large", "3 b refused", "4 d late")
-			}
-		}
-	})
+// goOn checks a table that recordDatabase made, and gives it further changes.
+func (w *world) goOn(s *rowStore) {
+	st, _ := w.stream(s)
+	positions, err := st.Positions(w.Context())
+	w.must(err)
+	w.equal("the positions", positions, []stream.Position{{Topic: "shop", Next: 8}})
+	w.equal("the dead letter", collect(w, s.DeadLetters().All(w.Context()))[0].Message.Value, []byte("{"))
+	if w.layout == sqlstore.JSON {
+		w.parks(s, "4")
+	} else {
+		w.parks(s, "3", "4")
+	}
+
+	_, outcomes := w.stream(s, change(8, 10, 1, "a", "large"), change(9, 30, 2, "c", "x"), change(10, 60, 4, "old", "late"),
+		change(11, 90, 1, "z", unavailable), change(12, 100, 5, "e", "private"))
+	w.equal("the outcomes", outcomes[1:], []string{"blocked", "applied", "applied", "erased"})
+	w.parks(s)
+	w.holds(s, `{"id":1}`, `{"id":1,"email":"z","price":"12.30","body":"large"}`)
+	w.holds(s, `{"id":4}`, `{"id":4,"email":"d","price":"12.30","body":"late"}`)
+	w.equal("the length of a history", len(collect(w, s.History(w.Context(), `{"id":1}`))), 3)
+	if w.layout != sqlstore.JSON {
+		w.shows("id, email, body", tableOf(w.layout), "1 z large", "3 b refused", "4 d late")
+	}
 }

@@ -11,7 +11,10 @@ import (
 
 // Everything in this file is a stored format. A change needs a higher format,
 // and code that goes on reading this one.
-const format = 1
+//
+// Format 2 has the tables of format 1. It adds the feed, ReplicaRole, marks that
+// say how rows are to be written, such as masks, and a second form of an Extra.
+const format = 2
 
 // tables are the library's own.
 type tables struct {

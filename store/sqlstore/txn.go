@@ -95,6 +95,11 @@ func (t *txn) begin(ctx context.Context, e *engine) (err error) {
 	if t.meta, err = readMeta(ctx, t.Conn, t.tables.meta, t.lock, stamp); err != nil {
 		return err
 	}
+	if t.alone && t.meta.format < format {
+		if err := t.Exec(ctx, raiseFormat(t.tables.meta)); err != nil {
+			return err
+		}
+	}
 	if first {
 		t.parkedAtFirst = t.meta.parked
 	}
