@@ -16,7 +16,7 @@ func TestLawsCanFail(t *testing.T) {
 		t.Skip("builds the package once for each bug; set CDCAPPLY_SLOW=1")
 	}
 	for _, bug := range []struct{ law, file, right, wrong string }{
-		{"AnyOrder", "rule.go", "next.Versions[name] = old.Version(name)", "delete(next.Versions, name)"},
+		{"AnyOrder", "rule.go", "next.Set(name, old.Version(name),", "next.Set(name, next.Shape.Version,"},
 		{"AnyRepeats", "rule.go", "v == e.version && e.op == Delete", "v == e.version"},
 		{"AnyBatches", "tx.go", "tx.floors.Truncated = e.Version\n", "defer func(old stored.Floors) { tx.floors = old }(tx.floors)\ntx.floors.Truncated = e.Version\n"},
 		{"AnyWriters", "tx.go", "if tx.floors.Truncated.IsZero() {", "if s.State == store.Absent || tx.floors.Truncated.IsZero() {"},

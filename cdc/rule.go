@@ -1,7 +1,7 @@
 package cdc
 
 import (
-	"maps"
+	"encoding/json"
 	"slices"
 
 	"github.com/cdcapply/cdcapply/internal/stored"
@@ -27,7 +27,8 @@ type edit struct {
 	version     version.Version
 	exhaustive  bool
 	unavailable []string
-	row         Row // the columns that it supplies
+	row         Row // it supplies those columns that [stored.Selects]
+	columns     []string
 }
 
 // merge returns the record that e leaves, which is r itself if e changes
@@ -114,24 +115,31 @@ func mergeColumns(old *stored.Cells, e *edit) (next *stored.Cells, won, tied boo
 		return e.beats(held)
 	}
 	coversRow := e.op != Patch || e.exhaustive // so a column that it does not name is gone
-	next = &stored.Cells{Shape: old.Shape, Row: Row{}, Versions: map[string]version.Version{}}
-
-	names := slices.Concat(e.unavailable, slices.Collect(maps.Keys(e.row)), slices.Collect(maps.Keys(old.Row)), slices.Collect(maps.Keys(old.Versions)))
-	slices.Sort(names)
-	for _, name := range slices.Compact(names) {
-		value, has := e.row[name]
-		spared := e.op == Patch && slices.Contains(e.unavailable, name)
-		next.Versions[name] = e.version
-		if mentions := has || coversRow && !spared; !mentions || !wins(old.Version(name)) {
-			value, has = old.Row[name]
-			next.Versions[name] = old.Version(name)
-		}
-		if has {
-			next.Row[name] = value
-		}
-	}
+	next = &stored.Cells{Shape: old.Shape, Row: make(Row, len(old.Row))}
 	if coversRow && wins(old.Shape.Version) {
 		next.Shape = stored.Shape{Version: e.version, Known: e.op != Delete, Unavailable: e.unavailable}
+	}
+	settle := func(name string, value json.RawMessage, has bool) {
+		spared := e.op == Patch && slices.Contains(e.unavailable, name)
+		if mentions := has || coversRow && !spared; mentions && wins(old.Version(name)) {
+			next.Set(name, e.version, value, has)
+		} else {
+			value, has = old.Row[name]
+			next.Set(name, old.Version(name), value, has)
+		}
+	}
+	for name, value := range e.row {
+		settle(name, value, stored.Selects(name, e.columns, e.unavailable))
+	}
+	for name := range old.Columns {
+		if _, settled := e.row[name]; !settled {
+			settle(name, nil, false)
+		}
+	}
+	for _, name := range e.unavailable {
+		if _, settled := e.row[name]; !settled && old.Row[name] == nil {
+			settle(name, nil, false)
+		}
 	}
 	return next, won, tied
 }

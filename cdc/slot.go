@@ -25,7 +25,7 @@ func mergeInto[K comparable, V any](s *store.Slot[K, V], event *Event[K, V], col
 	}
 
 	r := record{newest: s.Version, erased: s.State == store.Erased}
-	e := edit{op: event.Op, version: event.Version, exhaustive: event.Exhaustive, unavailable: event.Unavailable}
+	e := edit{op: event.Op, version: event.Version, exhaustive: event.Exhaustive, columns: event.Columns, unavailable: event.Unavailable}
 	if age <= 0 { // or else no base can hold it off
 		if r.base, err = stored.ReadBase(&s.Record); err != nil {
 			return 0, err
@@ -37,7 +37,7 @@ func mergeInto[K comparable, V any](s *store.Slot[K, V], event *Event[K, V], col
 			return 0, err
 		}
 		r.base, r.cells = cells.Base, &cells
-		if e.row, err = event.supplied(columns); err != nil {
+		if e.row, err = event.split(columns); err != nil {
 			return 0, err
 		}
 	}
@@ -61,6 +61,12 @@ func mergeInto[K comparable, V any](s *store.Slot[K, V], event *Event[K, V], col
 
 // supplied returns the columns whose values e carries.
 func (e *Event[K, V]) supplied(columns Columns[V]) (Row, error) {
+	row, err := e.split(columns)
+	return stored.Select(row, e.Columns, e.Unavailable), err
+}
+
+// split returns all columns of e.Data, and checks those that a patch names.
+func (e *Event[K, V]) split(columns Columns[V]) (Row, error) {
 	if e.Op == Delete {
 		return nil, nil
 	}
@@ -73,9 +79,13 @@ func (e *Event[K, V]) supplied(columns Columns[V]) (Row, error) {
 			return nil, fmt.Errorf("%w: the patch names column %q, which its data lacks", ErrInvalidEvent, name)
 		}
 	}
-	row = stored.Select(row, e.Columns, e.Unavailable)
-	if e.Op == Patch && len(row) == 0 && !e.Exhaustive {
-		return nil, fmt.Errorf("%w: the patch supplies no column", ErrInvalidEvent)
+	if e.Op != Patch || e.Exhaustive {
+		return row, nil
 	}
-	return row, nil
+	for name := range row {
+		if stored.Selects(name, e.Columns, e.Unavailable) {
+			return row, nil
+		}
+	}
+	return nil, fmt.Errorf("%w: the patch supplies no column", ErrInvalidEvent)
 }

@@ -3,6 +3,7 @@ package version
 import (
 	"encoding/binary"
 	"fmt"
+	"math/bits"
 	"slices"
 	"strings"
 )
@@ -48,7 +49,11 @@ func (s Scheme) New(a, b, c uint64) Version {
 
 // String returns the name of s.
 func (s Scheme) String() string {
-	return strings.TrimRight(string(binary.BigEndian.AppendUint64(nil, s.name)), "\x00")
+	return string(s.append(make([]byte, 0, 8)))
+}
+
+func (s Scheme) append(b []byte) []byte {
+	return binary.BigEndian.AppendUint64(b, s.name)[:len(b)+8-bits.TrailingZeros64(s.name)/8]
 }
 
 // hasParts is false for the zero Version and for Start, which compare with

@@ -13,9 +13,9 @@ func (v Version) String() string {
 	if v.IsZero() {
 		return "none"
 	}
-	b := []byte("start")
+	b := append(make([]byte, 0, 64), "start"...)
 	if v.scheme != start {
-		b = append(b[:0], v.scheme.String()...)
+		b = v.scheme.append(b[:0])
 		parts := v.parts[:]
 		for len(parts) > 1 && parts[len(parts)-1] == 0 && (v.scheme != kafka || len(parts) > 2) {
 			parts = parts[:len(parts)-1]

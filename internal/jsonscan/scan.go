@@ -175,6 +175,12 @@ func (s *Scanner) number(i int) int {
 	return end
 }
 
+// IsNumber reports whether text is a JSON number.
+func IsNumber(text []byte) bool {
+	s := Scanner{data: text}
+	return kinds[at(text, 0)] == Number && s.number(0) == len(text)
+}
+
 func digitsEnd(data []byte, i int) int {
 	for ; i+8 <= len(data); i += 8 {
 		w := binary.LittleEndian.Uint64(data[i:]) ^ ones*'0' // digits become 0 to 9

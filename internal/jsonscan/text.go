@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math/bits"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf16"
@@ -62,6 +63,20 @@ func plainEnd(data []byte, i int) int {
 	return i
 }
 
+// IsPlainString reports whether text is a JSON string of ASCII without escapes.
+func IsPlainString(text []byte) bool {
+	last := len(text) - 1
+	if last < 1 || text[0] != '"' || text[last] != '"' {
+		return false
+	}
+	for _, c := range text[plainEnd(text[:last], 1):last] {
+		if c < ' ' || c == '"' || c == '\\' || c >= utf8.RuneSelf {
+			return false
+		}
+	}
+	return true
+}
+
 // unescape reads the escape that b starts with. The size is 0 if it is invalid.
 func unescape(b []byte) (r rune, size int) {
 	if len(b) < 2 {
@@ -96,18 +111,42 @@ func codeUnit(b []byte) rune {
 
 // AppendText appends the text of quoted, a JSON string that has been scanned.
 func AppendText(dst, quoted []byte) []byte {
-	for i := 1; i < len(quoted)-1; {
-		switch c := quoted[i]; {
-		case c != '\\':
-			dst, i = append(dst, c), i+1
-		case quoted[i+1] == '"':
-			dst, i = append(dst, '"'), i+2
-		default:
-			r, size := unescape(quoted[i:])
-			dst, i = utf8.AppendRune(dst, r), i+max(size, 1)
+	text := quoted[1 : len(quoted)-1]
+	for i := 0; ; {
+		if dst, i = AppendUnescaped(dst, text, i); i == len(text) {
+			return dst
 		}
+		r, size := unescape(text[i:])
+		dst, i = utf8.AppendRune(dst, r), i+max(size, 1)
 	}
-	return dst
+}
+
+// AppendUnescaped appends text from i on, with \" as a quote, up to any other
+// escape. It returns where it stopped. JSON in a string has such a quote every
+// few bytes, so it copies eight at a time and keeps those before the backslash.
+func AppendUnescaped(dst, text []byte, i int) (_ []byte, end int) {
+	n := len(dst)
+	dst = slices.Grow(dst, len(text)-i)
+	for dst = dst[:n+len(text)-i]; i < len(text); {
+		if i+8 <= len(text) {
+			w := binary.LittleEndian.Uint64(text[i:])
+			binary.LittleEndian.PutUint64(dst[n:], w)
+			w ^= ones * '\\'
+			plain := bits.TrailingZeros64((w-ones)&^w&tops) >> 3
+			if i, n = i+plain, n+plain; plain == 8 {
+				continue
+			}
+		}
+		if text[i] == '\\' {
+			if at(text, i+1) != '"' {
+				break
+			}
+			i++
+		}
+		dst[n] = text[i]
+		i, n = i+1, n+1
+	}
+	return dst[:n], i
 }
 
 // Text returns the text of quoted, a JSON string that has been scanned. It

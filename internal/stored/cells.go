@@ -1,10 +1,12 @@
 package stored
 
 import (
+	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
 
+	"github.com/cdcapply/cdcapply/internal/jsonscan"
 	"github.com/cdcapply/cdcapply/internal/structrow"
 	"github.com/cdcapply/cdcapply/store"
 	"github.com/cdcapply/cdcapply/version"
@@ -49,6 +51,34 @@ func (c *Cells) Version(column string) version.Version {
 	return c.Shape.Version
 }
 
+// Set notes that a column got a value at version v, or was removed. The Shape
+// must not change after it.
+func (c *Cells) Set(column string, v version.Version, value json.RawMessage, has bool) {
+	if has {
+		c.Row[column] = value
+	}
+	if v != c.Shape.Version {
+		if c.Versions == nil {
+			c.Versions = map[string]version.Version{}
+		}
+		c.Versions[column] = v
+	}
+}
+
+// Columns yields those that have a value or a version.
+func (c *Cells) Columns(yield func(string) bool) {
+	for column := range c.Row {
+		if !yield(column) {
+			return
+		}
+	}
+	for column := range c.Versions {
+		if _, has := c.Row[column]; !has && !yield(column) {
+			return
+		}
+	}
+}
+
 // Missing returns the columns that the row is known to have but that have not
 // arrived.
 func (c *Cells) Missing() []string {
@@ -59,7 +89,12 @@ func (c *Cells) Missing() []string {
 }
 
 // Whole reports whether all of the row's columns are known, and have arrived.
-func (c *Cells) Whole() bool { return c.Shape.Known && len(c.Missing()) == 0 }
+func (c *Cells) Whole() bool {
+	return c.Shape.Known && !slices.ContainsFunc(c.Shape.Unavailable, func(column string) bool {
+		_, ok := c.Row[column]
+		return !ok
+	})
+}
 
 // ReadCells returns the cells of r. It leaves Row empty if r is live.
 func ReadCells[K comparable, V any](r *store.Record[K, V]) (Cells, error) {
@@ -112,13 +147,47 @@ func SaveCells[K comparable, V any](s *store.Slot[K, V], c Cells, codec structro
 		}
 		status, c.Row = store.Live, nil
 	}
-	maps.DeleteFunc(c.Versions, func(_ string, v version.Version) bool { return v == c.Shape.Version })
-	if x.Cells, err = marshal(c); err != nil {
+	if x.Cells, err = c.appendJSON(make([]byte, 0, 256)); err != nil {
 		return err
 	}
 	s.State, s.Value, s.Extra = status, value, x.Bytes()
 	s.Change, s.OnlyVersion = store.Changed, false
 	return nil
+}
+
+// appendJSON appends what marshal(c) gives. Every patch comes here, and that
+// would take a third of its time.
+func (c *Cells) appendJSON(b []byte) ([]byte, error) {
+	if len(c.Row) > 0 || c.Base.Deleted || c.Base.Version.IsZero() || !c.Shape.Known { // all rare
+		return marshal(*c)
+	}
+	b = append(append(append(b, `{"base":{"version":"`...), c.Base.Version.String()...), `"},`...)
+	b = append(append(append(b, `"shape":{"version":"`...), c.Shape.Version.String()...), `","known":true`...)
+	if len(c.Shape.Unavailable) > 0 {
+		b = append(b, `,"unavailable":[`...)
+		for _, column := range c.Shape.Unavailable {
+			b = append(appendName(b, column), ',')
+		}
+		b = jsonscan.Close(b, ']')
+	}
+	if b = append(b, '}'); len(c.Versions) > 0 {
+		b = append(b, `,"versions":{`...)
+		columns := slices.AppendSeq(make([]string, 0, 8), maps.Keys(c.Versions))
+		slices.Sort(columns)
+		for _, column := range columns {
+			b = append(append(append(appendName(b, column), `:"`...), c.Versions[column].String()...), `",`...)
+		}
+		b = jsonscan.Close(b, '}')
+	}
+	return append(b, '}'), nil
+}
+
+func appendName(b []byte, column string) []byte {
+	if quoted := append(append(append(b, '"'), column...), '"'); jsonscan.IsPlainString(quoted[len(b):]) {
+		return quoted
+	}
+	quoted, _ := marshal(column) // any string has JSON
+	return append(b, quoted...)
 }
 
 // Replace gives s a whole row or a marker, and drops its patches.
@@ -166,9 +235,14 @@ func Select(row structrow.Row, only, except []string) structrow.Row {
 	}
 	selected := make(structrow.Row, len(row))
 	for name, value := range row {
-		if (only == nil || slices.Contains(only, name)) && !slices.Contains(except, name) {
+		if Selects(name, only, except) {
 			selected[name] = value
 		}
 	}
 	return selected
+}
+
+// Selects reports whether [Select] keeps a column.
+func Selects(column string, only, except []string) bool {
+	return (only == nil || slices.Contains(only, column)) && !slices.Contains(except, column)
 }

@@ -115,3 +115,20 @@ func TestNewerFormatsAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestCellsAreWrittenAsEncodingJSONDoes(t *testing.T) {
+	v, w := version.Int(1), version.Postgres(1, version.Streamed, 2).WithTie(3).WithEpoch(4)
+	for _, base := range []Base{{}, {v, false}, {v, true}} {
+		for _, shape := range []Shape{{}, {w, false, nil}, {w, true, []string{}}, {w, true, []string{"b", "<é\u2028\"\xff"}}} {
+			for _, versions := range []map[string]version.Version{nil, {"b": v, "a": {}, "\n": w}} {
+				for _, row := range []map[string]json.RawMessage{nil, {"a": []byte("[ 1 ]")}} {
+					c := Cells{base, shape, versions, row}
+					want, _ := marshal(c)
+					if got, err := c.appendJSON(nil); err != nil || string(got) != string(want) {
+						t.Errorf("got %s, %v; want %s", got, err, want)
+					}
+				}
+			}
+		}
+	}
+}

@@ -15,6 +15,7 @@ type field struct {
 	name   string
 	index  []int
 	quoted bool // the ",string" option
+	scalar bool // see isScalar
 }
 
 type fields []field
@@ -60,7 +61,7 @@ func collect(t reflect.Type, prefix []int, within []reflect.Type) fields {
 			}
 		case f.IsExported():
 			quoted := slices.Contains(strings.Split(options, ","), "string") && isNumberOrBool(inner.Kind())
-			fs = append(fs, field{name: cmp.Or(name, f.Name), index: index, quoted: quoted})
+			fs = append(fs, field{name: cmp.Or(name, f.Name), index: index, quoted: quoted, scalar: !quoted && isScalar(f.Type)})
 		}
 	}
 	return fs
@@ -69,14 +70,15 @@ func collect(t reflect.Type, prefix []int, within []reflect.Type) fields {
 func isNumberOrBool(k reflect.Kind) bool { return k >= reflect.Bool && k <= reflect.Float64 }
 
 func (fs fields) find(name string) *field {
-	i := slices.IndexFunc(fs, func(f field) bool { return f.name == name })
-	if i < 0 {
-		i = slices.IndexFunc(fs, func(f field) bool { return strings.EqualFold(f.name, name) })
+	for i := range fs {
+		if fs[i].name == name {
+			return &fs[i]
+		}
 	}
-	if i < 0 {
-		return nil
+	if i := slices.IndexFunc(fs, func(f field) bool { return strings.EqualFold(f.name, name) }); i >= 0 {
+		return &fs[i]
 	}
-	return &fs[i]
+	return nil
 }
 
 // Name returns what [Default] calls the given column once it has been through
@@ -101,10 +103,18 @@ func Name[V any](column string) (string, bool) {
 // into an absent column.
 func (fs fields) split(v reflect.Value) (Row, error) {
 	row := make(Row, len(fs))
-	for _, f := range fs {
+	scalars := make([]byte, 0, 32*len(fs))
+	for i := range fs {
+		f := &fs[i]
 		value, err := v.FieldByIndexErr(f.index)
 		if err != nil {
 			continue // inside a nil embedded struct
+		}
+		if f.scalar {
+			if text, ok := appendScalar(scalars, value); ok {
+				row[f.name], scalars = slices.Clip(text), text[len(text):]
+				continue
+			}
 		}
 		text, err := encode(value)
 		if err != nil {
@@ -127,15 +137,27 @@ func (fs fields) join(v reflect.Value, row Row) error {
 		if f.name != name && fs.claimedTwice(f, name, row) {
 			return fmt.Errorf("column %q and another differ only in case and share a field of %v; give each its own", name, v.Type())
 		}
-		var inner string
-		if f.quoted && len(text) > 0 && text[0] == '"' && json.Unmarshal(text, &inner) == nil && json.Valid([]byte(inner)) {
-			text = []byte(inner)
+		value := allocate(v, f.index)
+		if f.scalar && setScalar(value, text) {
+			continue
 		}
-		if err := decode(text, allocate(v, f.index)); err != nil {
+		if f.quoted {
+			text = unquote(text)
+		}
+		if err := decode(text, value); err != nil {
 			return fmt.Errorf("column %q: %w", name, err)
 		}
 	}
 	return nil
+}
+
+// unquote returns the JSON that a string holds, or else text itself.
+func unquote(text []byte) []byte {
+	var inner string
+	if len(text) > 0 && text[0] == '"' && json.Unmarshal(text, &inner) == nil && json.Valid([]byte(inner)) {
+		return []byte(inner)
+	}
+	return text
 }
 
 func (fs fields) claimedTwice(f *field, name string, row Row) bool {

@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/internal/jsonscan"
 )
 
 // The members of a record that are read, as indexes of memberNames.
@@ -244,15 +245,12 @@ func content(member []byte) ([]byte, error) {
 // decoder it keeps bytes that are not UTF-8, so that two keys never become one.
 func unquote(s []byte) ([]byte, error) {
 	out := make([]byte, 0, len(s))
-	for i := 0; i < len(s); i++ {
-		c := s[i]
-		if c != '\\' {
-			out = append(out, c)
-			continue
+	for i := 0; ; i++ {
+		if out, i = jsonscan.AppendUnescaped(out, s, i); i == len(s) {
+			return out, nil
 		}
-		i++
-		if c = s[i]; c != 'u' {
-			out = append(out, unescaped[c])
+		if i++; s[i] != 'u' {
+			out = append(out, unescaped[s[i]])
 			continue
 		}
 		r := hexRune(s[i+1:])
@@ -269,7 +267,6 @@ func unquote(s []byte) ([]byte, error) {
 		}
 		out = utf8.AppendRune(out, r)
 	}
-	return out, nil
 }
 
 var unescaped = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
