@@ -3,7 +3,8 @@ package cdc
 import "time"
 
 // A Transaction places a change in the source's commit order, for a transport
-// that applies source transactions whole.
+// that applies source transactions whole. Package debezium fills it in for package
+// kafka; a decoder of your own can leave [Change.Transaction] nil.
 type Transaction struct {
 	_ struct{}
 

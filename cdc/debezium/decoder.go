@@ -21,11 +21,11 @@ func (d *decoder) Decode(ctx context.Context, dst []cdc.Change[cdc.Row], m cdc.M
 	defer d.readers.Put(r)
 	defer r.release()
 
-	r.ctx, r.Message, r.inMongoDB = ctx, m, r.mongoDB
+	r.ctx, r.Message, r.inMongoDB, r.changes = ctx, m, r.mongoDB, dst
 	if err := r.read(); err != nil {
 		return dst, decode.Invalid(r.key.Text, err)
 	}
-	return append(dst, r.changes...), nil
+	return r.changes, nil
 }
 
 // A reader reads one message at a time, and keeps its memory for the next.
@@ -34,11 +34,11 @@ type reader struct {
 	keys, values       *connect.Reader
 	written            [2]jsonscan.Writer // the key and the value, if they were not JSON
 	builder            decode.Builder
-	table              string // of the message before
-	transactionID, run string // likewise
+	columns            []column // of the row before
+	table              string   // of the message before
+	transactionID, run string   // likewise
 	text               []byte
 	described          description
-	changes            []cdc.Change[cdc.Row]
 	current
 }
 
@@ -46,8 +46,9 @@ type reader struct {
 type current struct {
 	ctx         context.Context
 	Message     cdc.Message
-	key         decode.Key    // the message's, and once it is settled the table's
-	keyObject   jsonscan.Node // as it came, if the message has a key with columns
+	changes     []cdc.Change[cdc.Row] // the caller's, and then the message's
+	key         decode.Key            // the message's, and once it is settled the table's
+	keyObject   jsonscan.Node         // as it came, if the message has a key with columns
 	keySchema   *connect.Schema
 	rowKeyed    bool // the table's key is made of the row's columns
 	converted   bool // the value was not JSON
@@ -61,10 +62,10 @@ func newReader(r *rules) *reader {
 }
 
 func (r *reader) release() {
-	clear(r.changes)
-	r.changes, r.current = r.changes[:0], current{}
-	r.written[0].Reset()
-	r.written[1].Reset()
+	if r.current = (current{}); r.Registry != nil {
+		r.written[0].Reset()
+		r.written[1].Reset()
+	}
 	r.keys.Scanner().Release()
 	r.values.Scanner().Release()
 }

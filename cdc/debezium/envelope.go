@@ -151,7 +151,7 @@ func (r *reader) readWrite(letter byte, before, after jsonscan.Node, envelope *c
 		gone := *c
 		gone.Event = cdc.Event[string, cdc.Row]{Op: cdc.Delete, Key: old, Version: c.Version, Schema: c.Schema}
 		gone.OldKey, gone.NewKey = "", c.Key
-		r.changes = append(r.changes[:0], gone, *c)
+		r.changes = append(r.changes[:len(r.changes)-1], gone, *c)
 	}
 	return nil
 }

@@ -39,7 +39,7 @@ func (r *reader) readKey() error {
 			return err
 		}
 		return r.readMongoKey()
-	case !r.flat && schema == nil && payload.Len() == 1 && payload.Get("payload").Kind() == jsonscan.Object:
+	case !r.flat && schema == nil && payload.Get("payload").Kind() == jsonscan.Object && payload.Len() == 1:
 		if err := r.setKey(payload, nil, rowkey.AsSent); err != nil || r.key.KeepOld(r.ctx) {
 			return err
 		}

@@ -19,12 +19,11 @@ func (r *reader) readRow(image jsonscan.Node, schema *connect.Schema, isNull boo
 		if r.flat && r.isAdded(text) {
 			continue
 		}
-		columns++
-		name := b.Name(text)
-		if slices.Contains(r.Ignore, name) {
+		c := r.columnAt(columns, text, schema)
+		if columns++; c.ignored {
 			continue
 		}
-		from := schema
+		name, t := c.name, c.typ
 		if r.placeholder.Is(value) {
 			if isNull {
 				b.Text = append(b.Text, "null"...)
@@ -36,10 +35,10 @@ func (r *reader) readRow(image jsonscan.Node, schema *connect.Schema, isNull boo
 				continue
 			}
 			if value = r.keyObject.Get(name); r.keySchema != nil {
-				from = r.keySchema
+				t = r.typeOf(r.keySchema, name)
 			}
 		}
-		if t := r.typeOf(from, name); !t.Converts() {
+		if !t.Converts() {
 			b.Text = value.AppendCompact(b.Text)
 		} else if b.Text, err = t.Append(b.Text, value); err != nil {
 			return nil, nil, columnError(name, err)
@@ -50,6 +49,27 @@ func (r *reader) readRow(image jsonscan.Node, schema *connect.Schema, isNull boo
 		return nil, nil, errors.New("the row has no columns; correct the message or its producer")
 	}
 	return b.Row(), unavailable, nil
+}
+
+// A column is what the settings and a row's schema say of one of its members.
+type column struct {
+	name     string
+	row, typ *connect.Schema
+	ignored  bool
+}
+
+// columnAt describes member i of a row. As a rule the row before had the same.
+func (r *reader) columnAt(i int, name []byte, row *connect.Schema) *column {
+	const most = 4096 // rows with ever more members must not fill the memory
+	if i %= most; i == len(r.columns) {
+		r.columns = append(r.columns, column{})
+	}
+	c := &r.columns[i]
+	if c.name != string(name) || c.row != row || len(name) == 0 {
+		c.name, c.row = r.builder.Name(name), row
+		c.typ, c.ignored = r.typeOf(row, c.name), slices.Contains(r.Ignore, c.name)
+	}
+	return c
 }
 
 func (r *reader) typeOf(schema *connect.Schema, column string) *connect.Schema {

@@ -62,7 +62,7 @@ type description struct {
 // row and that image's schema. Either may be missing.
 func (r *reader) describe(image jsonscan.Node, row *connect.Schema) *schema.Table {
 	last := &r.described
-	last.text = r.source.AppendTable(last.text[:0])
+	last.text = append(last.text[:0], r.table...)
 	for name := range r.keyMembers {
 		last.text = append(append(last.text, 0), name...)
 	}

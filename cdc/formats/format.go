@@ -122,7 +122,9 @@ type Config struct {
 	Types               map[string]debezium.Type
 	Placeholder, Prefix string
 	Registry            *debezium.Registry
-	Warn                func(warning string)
+	// Warn is told, once each, of a Debezium connector's settings that lose data.
+	// It may be nil.
+	Warn func(warning string)
 }
 
 func (c Config) settings() decode.Settings {

@@ -42,8 +42,9 @@ func (d *Decoder) onlyFirstTable(ctx context.Context, topic, table string) (_ bo
 	return err == nil, err
 }
 
-// Tables returns the source tables that a message of JSON has changes for, as
-// [cdc.Change.Table] names them, also if it cannot be decoded.
+// Tables returns the names of the source tables that m changes, as
+// [cdc.Change.Table] spells them. Use it to find whose message it is when Decode
+// has failed or returned nothing. It reads only JSON, and is nil if m names no table.
 func Tables(m cdc.Message) (tables []string) {
 	found := standard.look(m)
 	if found.sign == envelope {

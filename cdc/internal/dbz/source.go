@@ -20,7 +20,7 @@ type Source struct {
 	scn, commitSCN, txSeq       []byte // Oracle
 	lcrPosition                 []byte // Oracle's XStream
 
-	room [48]byte // for sequence
+	room [56]byte // for sequence
 }
 
 func (s *Source) field(name string) *[]byte {

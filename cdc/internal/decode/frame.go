@@ -135,7 +135,7 @@ func prefixed(data []byte) Frame {
 // Convert reads a part that is framed for a schema registry. For any other, it
 // returns the absent node.
 func (s *Settings) Convert(ctx context.Context, w *jsonscan.Writer, p *Part, data []byte, headers []cdc.Header) (jsonscan.Node, *connect.Schema, error) {
-	if data == nil || (s.Registry == nil && (p == KeyPart && utf8.Valid(data) || len(data) > 0 && data[0] == '{')) {
+	if data == nil || (s.Registry == nil && (len(data) > 0 && data[0] == '{' || p == KeyPart && utf8.Valid(data))) {
 		return jsonscan.Node{}, nil, nil // without a registry a key may be any text
 	}
 	f, err := p.frame(data, headers)

@@ -74,9 +74,13 @@ func encode(row cdc.Row) (b []byte, err error) {
 		size += len(name) + len(value) + 4
 	}
 	b = append(make([]byte, 0, size), '{')
-	for _, name := range slices.Sorted(maps.Keys(row)) {
+	names := slices.AppendSeq(make([]string, 0, 32), maps.Keys(row))
+	slices.Sort(names)
+	for _, name := range names {
 		b = append(jsonscan.AppendQuoted(b, []byte(name)), ':')
-		if b, err = jsontext.AppendFormat(b, row[name], jsontext.AllowDuplicateNames(true)); err != nil {
+		if value := row[name]; jsonscan.IsPlainString(value) || jsonscan.IsNumber(value) {
+			b = append(b, value...)
+		} else if b, err = jsontext.AppendFormat(b, value, jsontext.AllowDuplicateNames(true)); err != nil {
 			return nil, fmt.Errorf("the stored column %q is not JSON", name)
 		}
 		b = append(b, ',')

@@ -17,6 +17,7 @@ import (
 	"github.com/cdcapply/cdcapply/cdc/maintain"
 	"github.com/cdcapply/cdcapply/internal/app/cli"
 	"github.com/cdcapply/cdcapply/internal/app/dump"
+	"github.com/cdcapply/cdcapply/store/memory"
 )
 
 // Options holds the settings of a run. Each is a flag of examples/replay.
@@ -81,7 +82,11 @@ type run struct {
 	writer
 	// advice goes with the error for rows that are incomplete at the end.
 	advice error
+	// hopeful ends consume with errDisordered at a record that is out of order.
+	hopeful bool
 }
+
+var errDisordered = errors.New("the input is out of order")
 
 // Run applies the inputs, and writes the live rows to out in key order. If it
 // fails before that, the lines before the bad one have been applied.
@@ -101,11 +106,17 @@ func (r *run) run(ctx context.Context, inputs []Input, out io.Writer) (err error
 	if err := r.open(ctx); err != nil {
 		return err
 	}
-	r.topics, r.held, r.places = map[string]*topic{}, map[slot]*suspect{}, map[string]cause{}
-	r.departures = map[string]Place{}
-	r.survey(ctx, inputs)
-
-	err = r.consume(ctx, inputs)
+	// Memory can be filled again, so it spares files that are in order the survey.
+	onlyFiles := !slices.ContainsFunc(inputs, func(in Input) bool { return !in.Rereadable })
+	if r.hopeful = r.db == nil && onlyFiles && !r.Compacted && r.Observe == nil; !r.hopeful {
+		r.survey(ctx, inputs)
+	}
+	if err = r.consume(ctx, inputs); errors.Is(err, errDisordered) {
+		*r = run{Options: r.Options, Summary: Summary{Counts: cdc.Counts{}}, target: r.target}
+		r.store, r.order = memory.New[string, cdc.Row](), r.Order
+		r.findMoved(ctx, inputs)
+		err = r.consume(ctx, inputs)
+	}
 	if len(r.tables) > 1 {
 		return r.severalTables(err)
 	}
@@ -123,7 +134,7 @@ func (r *run) run(ctx context.Context, inputs []Input, out io.Writer) (err error
 	if err := r.settleTombstones(ctx); err != nil {
 		return err
 	}
-	if r.disordered && len(r.departures) > 0 && slices.ContainsFunc(inputs, func(in Input) bool { return !in.Rereadable }) {
+	if r.disordered && len(r.departures) > 0 && !onlyFiles {
 		r.advice = errUnsorted
 	}
 	if r.Resync && !r.claimed {
@@ -140,6 +151,8 @@ func (r *run) run(ctx context.Context, inputs []Input, out io.Writer) (err error
 // consume takes every record. Reading has a goroutine of its own, so that a
 // pipe that is silent delays neither a commit nor Ctrl-C.
 func (r *run) consume(ctx context.Context, inputs []Input) error {
+	r.topics, r.held, r.places = map[string]*topic{}, map[slot]*suspect{}, map[string]cause{}
+	r.departures = map[string]Place{}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	chunks := read(ctx, inputs, r.dumpOptions())
@@ -165,7 +178,9 @@ func (r *run) consume(ctx context.Context, inputs []Input) error {
 				return ctx.Err()
 			}
 			for i := range c.items {
-				if err := r.take(ctx, &c.items[i]); err != nil {
+				if err := r.take(ctx, &c.items[i]); r.hopeful && r.disordered {
+					return errDisordered
+				} else if err != nil {
 					return err
 				}
 				last = c.items[i].at
