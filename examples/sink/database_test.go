@@ -251,7 +251,7 @@ func TestCheck(t *testing.T) {
 	s.must(s.cluster.DeleteRecords("app.public.users", 0, 1))
 	s.insert("public.items", 1, "name", "a", "colour", "red")
 	output := s.expect(1, s.onAll("check", "-brokers", s.brokers, "-topics", `app\..*`, "-topic", "typo=parts", "-connect", connect.URL, "-source", s.source("(1,'a')")),
-		`"typo" does not exist`, "keeps records for 1h", "-accept-missing-start", "-create-tables", `the source of table "users"`, "colour",
+		`"typo" does not exist`, "keeps messages for 1h", "-accept-missing-start", "-create-tables", `the source of table "users"`, "colour",
 		"FAILED", "decimal.handling.mode=precise", "interval.handling.mode=string")
 	for _, word := range []string{"hunter2", "other", "skipped.operations", "bigint"} {
 		if strings.Contains(output, word) {
