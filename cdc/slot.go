@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/cdcapply/cdcapply/internal/stored"
+	"github.com/cdcapply/cdcapply/internal/structrow"
 	"github.com/cdcapply/cdcapply/store"
 )
 
@@ -32,6 +33,14 @@ func mergeInto[K comparable, V any](s *store.Slot[K, V], event *Event[K, V], col
 		}
 	}
 	if goesByColumn(&r, &e) {
+		// The rule moves values and never reads them, so a struct need not become JSON.
+		if picker := structrow.Picker[V](columns); picker != nil && s.State == store.Live {
+			trial := *s
+			if outcome, err := mergeInto(&trial, event, picker); err == nil && trial.State == store.Live {
+				*s = trial
+				return outcome, nil
+			}
+		}
 		cells, err := stored.OpenCells(s, columns)
 		if err != nil {
 			return 0, err

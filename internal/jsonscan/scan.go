@@ -183,7 +183,7 @@ func IsNumber(text []byte) bool {
 
 func digitsEnd(data []byte, i int) int {
 	for ; i+8 <= len(data); i += 8 {
-		w := binary.LittleEndian.Uint64(data[i:]) ^ ones*'0' // digits become 0 to 9
+		w := binary.LittleEndian.Uint64(data[i:i+8]) ^ ones*'0' // digits become 0 to 9
 		if others := (w + ones*(0x80-10) | w) & tops; others != 0 {
 			return i + bits.TrailingZeros64(others)/8
 		}
@@ -251,7 +251,12 @@ func (s *Scanner) object(i, depth int) int {
 				end, _ = s.text(i)
 			}
 		case c-'0' <= 9:
-			end = s.number(i)
+			// Likewise, most numbers are whole.
+			if end = digitsEnd(data, i); c == '0' || at(data, end) != ',' {
+				end = s.number(i)
+			}
+		case c == 'n' && len(data) > i+4 && string(data[i:i+4]) == "null":
+			end = i + 4
 		case c == '{' && depth == 1 && s.Skip != nil:
 			if known := s.Skip(name, data[i:]); known > 0 {
 				end = i + known

@@ -54,7 +54,7 @@ const ones, tops = 0x0101010101010101, 0x8080808080808080
 // is not ASCII. Within the last eight bytes of data it may stop earlier.
 func plainEnd(data []byte, i int) int {
 	for ; i+8 <= len(data); i += 8 {
-		w := binary.LittleEndian.Uint64(data[i:])
+		w := binary.LittleEndian.Uint64(data[i : i+8])
 		// With one bit flipped, the quote comes right after the control characters.
 		if m := (((w ^ ones*2) - ones*0x21) | ((w ^ ones*'\\') - ones) | w) & tops; m != 0 {
 			return i + bits.TrailingZeros64(m)>>3

@@ -3,9 +3,11 @@ package connect
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math/big"
+	"slices"
 	"strconv"
 
 	"github.com/cdcapply/cdcapply/internal/jsonscan"
@@ -49,6 +51,9 @@ func (s *Schema) appendDecimal(dst []byte, node jsonscan.Node) (_ []byte, err er
 			err = errNotDecimal
 		}
 	default:
+		if small, ok := appendSmall(dst, text, s.size); ok {
+			return small, nil
+		}
 		n, err = parseBase64(room[:0], text, s.size)
 	}
 	if s.logical == decimal {
@@ -63,6 +68,22 @@ func (s *Schema) appendDecimal(dst []byte, node jsonscan.Node) (_ []byte, err er
 		return dst, fmt.Errorf("the decimal has more digits than its scale of %d allows", n.Scale)
 	}
 	return n.Append(dst, n.Scale), nil
+}
+
+// appendSmall is the short way for the usual decimal in base64: one that is not
+// negative, has at most six bytes, and has digits on both sides of its point.
+func appendSmall(dst, text []byte, scale int) (_ []byte, ok bool) {
+	var raw [8]byte
+	if len(text) > len(raw) || scale < 1 {
+		return dst, false
+	}
+	n, err := base64.StdEncoding.Decode(raw[:], text)
+	digits := strconv.AppendUint(dst, binary.BigEndian.Uint64(raw[:])>>(64-8*n), 10)
+	point := len(digits) - scale
+	if err != nil || raw[0] >= 0x80 || point <= len(dst) {
+		return dst, false
+	}
+	return slices.Insert(digits, point, '.'), true
 }
 
 // parseScaled reads {"scale":…,"value":…}.

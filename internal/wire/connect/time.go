@@ -82,9 +82,10 @@ func appendYMD(dst []byte, year, month, day int64) []byte {
 	return appendPair(append(appendPair(append(dst, '-'), month), '-'), day)
 }
 
+// appendTimestamp takes a time in UTC.
 func appendTimestamp(dst []byte, t time.Time) []byte {
-	hour, minute, second := t.Clock()
-	return appendClock(append(appendDate(dst, t), 'T'), int64(hour*3600+minute*60+second), int64(t.Nanosecond())*1e3)
+	seconds := (t.Unix()%secondsPerDay + secondsPerDay) % secondsPerDay
+	return appendClock(append(appendDate(dst, t), 'T'), seconds, int64(t.Nanosecond())*1e3)
 }
 
 // appendClock writes a time of day, or any other span that is not negative.
@@ -99,8 +100,11 @@ func appendFraction(dst []byte, picos int64) []byte {
 	if picos == 0 {
 		return dst
 	}
+	if picos += 1e12; picos%1e6 == 0 { // as a rule
+		picos /= 1e6
+	}
 	dot := len(dst)
-	dst = strconv.AppendInt(dst, 1e12+picos, 10)
+	dst = strconv.AppendInt(dst, picos, 10)
 	dst[dot] = '.'
 	for dst[len(dst)-1] == '0' {
 		dst = dst[:len(dst)-1]
