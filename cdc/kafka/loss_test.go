@@ -302,6 +302,7 @@ func TestAbortedRecordsAreNoGapOfCompaction(t *testing.T) {
 func TestAbortOfDeliveredRecordsStops(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 1, nil)
+	r.catchUp() // saves a position, which the stop may come too soon for
 	var ghosts []string
 	for i := range 40 {
 		ghosts = append(ghosts, fmt.Sprint(i, "=", strings.Repeat("x", 2000)))

@@ -38,3 +38,5 @@ func TestRunWaitsForItsDatabase(t *testing.T) {
 		t.Fatalf("exit status %d:\n%s", got, &log)
 	}
 }
+
+func TestMain(m *testing.M) { testdb.Main(m) }

@@ -94,3 +94,5 @@ func TestWrongTableFailsTheRace(t *testing.T) {
 		}
 	}
 }
+
+func TestMain(m *testing.M) { testdb.Main(m) }

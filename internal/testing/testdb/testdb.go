@@ -55,7 +55,13 @@ var (
 )
 
 // Main runs the tests, stops the servers that they used, and exits.
+//
+// Unless TMPDIR is set, temporary files are kept in memory where there is room,
+// since making databases and syncing them otherwise takes most of the time.
 func Main(m *testing.M) {
+	if dir := memoryFolder(); dir != "" && os.Getenv("TMPDIR") == "" {
+		_ = os.Setenv("TMPDIR", dir) // fails only on a malformed name
+	}
 	code := m.Run()
 	for _, s := range shared {
 		if s.server == nil {
