@@ -7,14 +7,16 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/cdcapply/cdcapply/internal/testing/slow"
 )
 
 // TestLawsCanFail plants a bug for each law, through the compiler's overlay,
 // and expects that law's test to catch it.
 func TestLawsCanFail(t *testing.T) {
-	if os.Getenv("CDCAPPLY_SLOW") == "" {
-		t.Skip("builds the package once for each bug; set CDCAPPLY_SLOW=1")
-	}
+	slow.Only(t, "builds the package once for each bug")
+	// Without the databases, each build takes a fraction of the time.
+	const memoryOnly = `package cdc_test; import "testing"; func onDatabases(*testing.T, storeLaw) {}`
 	for _, bug := range []struct{ law, file, right, wrong string }{
 		{"AnyOrder", "rule.go", "next.Set(name, old.Version(name),", "next.Set(name, next.Shape.Version,"},
 		{"AnyRepeats", "rule.go", "v == e.version && e.op == Delete", "v == e.version"},
@@ -31,14 +33,14 @@ func TestLawsCanFail(t *testing.T) {
 				t.Fatalf("%s does not hold %q once (%v); plant the bug anew", bug.file, bug.right, err)
 			}
 			dir := t.TempDir()
-			planted, overlay := filepath.Join(dir, bug.file), filepath.Join(dir, "overlay.json")
-			replace, _ := json.Marshal(map[string]map[string]string{"Replace": {bug.file: planted}})
-			for name, content := range map[string]string{planted: strings.Replace(string(source), bug.right, bug.wrong, 1), overlay: string(replace)} {
+			planted, databases, overlay := filepath.Join(dir, bug.file), filepath.Join(dir, "databases_test.go"), filepath.Join(dir, "overlay.json")
+			replace, _ := json.Marshal(map[string]map[string]string{"Replace": {bug.file: planted, "databases_test.go": databases}})
+			for name, content := range map[string]string{planted: strings.Replace(string(source), bug.right, bug.wrong, 1), databases: memoryOnly, overlay: string(replace)} {
 				if err := os.WriteFile(name, []byte(content), 0o600); err != nil {
 					t.Fatal(err)
 				}
 			}
-			out, _ := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay, "-run", "^TestLaw"+bug.law+"$/memory", ".", "-rapid.shrinktime=0s").CombinedOutput()
+			out, _ := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay, "-run", "^TestLaw"+bug.law+"$", ".", "-rapid.shrinktime=0s").CombinedOutput()
 			if !strings.Contains(string(out), "--- FAIL: TestLaw"+bug.law) {
 				t.Errorf("the law did not catch the bug:\n%s", out)
 			}

@@ -1,80 +1,26 @@
 package cdc_test
 
 import (
-	"fmt"
 	"testing"
 
 	"pgregory.net/rapid"
 
 	"github.com/cdcapply/cdcapply/cdc"
-	"github.com/cdcapply/cdcapply/internal/app/dburl"
-	"github.com/cdcapply/cdcapply/internal/stored"
 	"github.com/cdcapply/cdcapply/internal/testing/property"
-	"github.com/cdcapply/cdcapply/internal/testing/testdb"
 	"github.com/cdcapply/cdcapply/store"
 	"github.com/cdcapply/cdcapply/store/memory"
-	"github.com/cdcapply/cdcapply/store/sqlstore"
 )
 
 type rowStore = store.Store[string, cdc.Row]
 
-func TestMain(m *testing.M) { testdb.Main(m) }
+// A storeLaw gets empty stores from fresh.
+type storeLaw = func(t *rapid.T, fresh func() rowStore)
 
-// onEachStore checks a law in memory, and in each layout on each database.
-// fresh returns an empty store.
-func onEachStore(t *testing.T, law func(t *rapid.T, fresh func() rowStore)) {
+func onEachStore(t *testing.T, law storeLaw) {
 	t.Run("memory", func(t *testing.T) {
 		property.Check(t, 1000, func(t *rapid.T) {
 			law(t, func() rowStore { return memory.New[string, cdc.Row]() })
 		})
 	})
-	testdb.Each(t, func(t *testing.T, db *testdb.DB) {
-		for _, layout := range []sqlstore.Layout{sqlstore.JSON, sqlstore.Clean, sqlstore.InRow} {
-			t.Run(layout.String(), func(t *testing.T) {
-				var stores []rowStore // each case uses them again, since new tables are slow to make
-				property.Check(t, 8, func(t *rapid.T) {
-					used := 0
-					law(t, func() rowStore {
-						if used++; used > len(stores) {
-							stores = append(stores, newTable(t, db, fmt.Sprintf("t%d_%d", layout, used), layout))
-						}
-						empty(t, stores[used-1])
-						return stores[used-1]
-					})
-				})
-			})
-		}
-	})
-}
-
-func newTable(t *rapid.T, db *testdb.DB, name string, layout sqlstore.Layout) rowStore {
-	s, err := sqlstore.New(db.DB, sqlstore.Config[string, cdc.Row]{Table: name, Layout: layout})
-	if err == nil && layout != sqlstore.JSON {
-		key := "text"
-		if db.Kind == dburl.MySQL {
-			key = "varchar(9) CHARACTER SET utf8mb4 COLLATE utf8mb4_bin"
-		}
-		_, err = db.ExecContext(t.Context(), "CREATE TABLE "+name+" (id "+key+" PRIMARY KEY, x bigint, y bigint, z bigint)")
-	}
-	if err == nil {
-		err = s.Setup(t.Context())
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	return s
-}
-
-// empty makes s forget its keys and its truncate.
-func empty(t *rapid.T, s rowStore) {
-	err := s.Update(t.Context(), store.Query[string]{Keys: keys, Marks: []string{stored.FloorsMark}}, func(b *store.Batch[string, cdc.Row]) error {
-		for _, slot := range b.Slots {
-			slot.Record, slot.Change = store.Record[string, cdc.Row]{Key: slot.Key}, store.Changed
-		}
-		clear(b.Marks)
-		return nil
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
+	onDatabases(t, law)
 }

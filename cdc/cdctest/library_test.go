@@ -12,6 +12,7 @@ import (
 	"github.com/cdcapply/cdcapply/cdc/debezium"
 	"github.com/cdcapply/cdcapply/cdc/maintain"
 	"github.com/cdcapply/cdcapply/cdc/stream"
+	"github.com/cdcapply/cdcapply/internal/testing/slow"
 	"github.com/cdcapply/cdcapply/store"
 	"github.com/cdcapply/cdcapply/store/memory"
 	"github.com/cdcapply/cdcapply/version"
@@ -147,7 +148,7 @@ func TestLibraryKeepsTheLaws(t *testing.T) {
 		t.Run(tc.name, func(t *testing.T) {
 			for seed := range *seeds {
 				cfg := cured(tc.cfg)
-				cfg.Seed, cfg.Runs = seed, 200
+				cfg.Seed, cfg.Runs = seed, slow.Size(60, 200)
 				if err := cdctest.Check(cfg, library(t.Context(), cfg, tc.order)); err != nil {
 					t.Fatal(err)
 				}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/cdcapply/cdcapply/cdc/cdctest"
+	"github.com/cdcapply/cdcapply/internal/testing/slow"
 )
 
 // replica is a correct consumer, written by hand without the library. That it
@@ -230,7 +231,7 @@ func TestPassesCorrectConsumer(t *testing.T) {
 			for _, window := range []time.Duration{0, time.Hour} {
 				t.Run(fmt.Sprintf("%s/faults=%#x/window=%v", name, faults, window), func(t *testing.T) {
 					for seed := range *seeds {
-						cfg := cdctest.Config{Format: format, Faults: faults, ReadCommitted: true, ReplayWindow: window, Seed: seed, Runs: 200}
+						cfg := cdctest.Config{Format: format, Faults: faults, ReadCommitted: true, ReplayWindow: window, Seed: seed, Runs: slow.Size(60, 200)}
 						if format != cdctest.Events && format != cdctest.Compacted {
 							cfg.ReadCommitted = window == 0 // Debezium's aborted records are only repeats
 						}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/cdcapply/cdcapply/cdc/cdctest"
 	"github.com/cdcapply/cdcapply/cdc/stream"
+	"github.com/cdcapply/cdcapply/internal/testing/slow"
 )
 
 // subtle are more consumers that only Thorough or a newer fault exposes. The
@@ -254,7 +255,7 @@ func TestThoroughPassesCorrectConsumers(t *testing.T) {
 						case (i+j+int(seed))%2 == 1:
 							cfg.ReplayWindow, cfg.SmallIDs = time.Hour, true
 						case format != cdctest.DebeziumWithSchema:
-							cfg.Runs = 250
+							cfg.Runs = slow.Size(49, 250)
 						}
 						if err := cdctest.Check(cfg, right(cfg)); err != nil {
 							t.Fatal(err)

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cdcapply/cdcapply/internal/testing/slow"
 	"github.com/cdcapply/cdcapply/internal/testing/testdb"
 )
 
@@ -90,10 +91,7 @@ func history(changes, keys int) (lines []string, table string) {
 // Four processes race from the setting up of the ledger on. Each is killed and
 // started again a few times, with more time to live each time, until one ends.
 func TestKilledProcessesLeaveTheSourceTable(t *testing.T) {
-	changes := 4500 // three batches
-	if os.Getenv("CDCAPPLY_SLOW") != "" {
-		changes = 12_000
-	}
+	changes := slow.Size(4500, 12_000) // at least three batches
 	lines, want := history(changes, changes/8)
 	testdb.Each(t, func(t *testing.T, db *testdb.DB) {
 		createAccounts(t, db)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/cdcapply/cdcapply/internal/app/dburl"
 	"github.com/cdcapply/cdcapply/store"
 	"github.com/cdcapply/cdcapply/store/sqlstore"
 	"github.com/cdcapply/cdcapply/store/storetest"
@@ -14,6 +15,9 @@ func TestConformance(t *testing.T) {
 		n := 0
 		storetest.Run(w.T, func(t *testing.T) (first, second store.Store[string, storetest.Row]) {
 			w := w.in(t)
+			if w.db.Kind == dburl.MySQL { // where each further table slows the reading of the catalog
+				w = mysql(t, w.layout)
+			}
 			n++
 			c := sqlstore.Config[string, storetest.Row]{Table: fmt.Sprint("t", n), Layout: w.layout, History: sqlstore.FullHistory}
 			if w.layout != sqlstore.JSON {

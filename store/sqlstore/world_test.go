@@ -14,6 +14,7 @@ import (
 
 	"github.com/cdcapply/cdcapply/cdc"
 	"github.com/cdcapply/cdcapply/internal/app/dburl"
+	"github.com/cdcapply/cdcapply/internal/testing/slow"
 	"github.com/cdcapply/cdcapply/internal/testing/testdb"
 	"github.com/cdcapply/cdcapply/store"
 	"github.com/cdcapply/cdcapply/store/sqlstore"
@@ -44,15 +45,25 @@ type world struct {
 	layout sqlstore.Layout
 }
 
-// each runs test for every database and each of the layouts.
+// each runs test for every database and each of the layouts. The quick tests
+// give SQLite all layouts, PostgreSQL the clean one if it can, and MySQL the last.
 func each(t *testing.T, layouts []sqlstore.Layout, test func(*world)) {
 	t.Helper()
 	for _, layout := range layouts {
 		t.Run(layout.String(), func(t *testing.T) {
-			testdb.Each(t, func(t *testing.T, db *testdb.DB) {
-				t.Parallel()
-				test(&world{t, db, layout})
-			})
+			t.Parallel()
+			on := func(name string, in func(*testing.T, sqlstore.Layout) *world, quick bool) {
+				t.Run(name, func(t *testing.T) {
+					if !quick {
+						slow.Only(t, "another layout runs on this server")
+					}
+					t.Parallel()
+					test(in(t, layout))
+				})
+			}
+			on("sqlite", sqlite, true)
+			on("postgres", postgres, layout == sqlstore.Clean || !slices.Contains(layouts, sqlstore.Clean))
+			on("mysql", mysql, layout == layouts[len(layouts)-1])
 		})
 	}
 }

@@ -89,8 +89,13 @@ func (mysql) create(name, password string) []string {
 	}
 }
 
-// drop removes only the user: dropping the database would wait for any
-// transaction that a failed test left open.
-func (mysql) drop(name string) []string {
-	return []string{fmt.Sprintf("DROP USER '%s'@'127.0.0.1'", name)}
+// drop gives up on a database that a test has left locked. The others must go,
+// since MariaDB opens every table of the server to find one's foreign keys.
+func (m mysql) drop(name string) []string {
+	statements := []string{fmt.Sprintf("DROP USER '%s'@'127.0.0.1'", name)}
+	if m.mariadb {
+		statements = append(statements, fmt.Sprintf("BEGIN NOT ATOMIC DECLARE CONTINUE HANDLER FOR SQLEXCEPTION BEGIN END; "+
+			"SET STATEMENT lock_wait_timeout = 0, innodb_lock_wait_timeout = 0 FOR DROP DATABASE `%s`; END", name))
+	}
+	return statements
 }

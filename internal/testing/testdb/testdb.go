@@ -11,9 +11,12 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -62,6 +65,8 @@ func Main(m *testing.M) {
 	if dir := memoryFolder(); dir != "" && os.Getenv("TMPDIR") == "" {
 		_ = os.Setenv("TMPDIR", dir) // fails only on a malformed name
 	}
+	// Most tests wait for a server. The command line, which is read later, overrides this.
+	_ = flag.Set("test.parallel", strconv.Itoa(max(6, runtime.GOMAXPROCS(0)))) // fails only on a malformed number
 	code := m.Run()
 	for _, s := range shared {
 		if s.server == nil {
