@@ -12,6 +12,7 @@ import (
 	"github.com/cdcapply/cdcapply/cdc"
 	"github.com/cdcapply/cdcapply/cdc/maintain"
 	"github.com/cdcapply/cdcapply/cdc/stream"
+	"github.com/cdcapply/cdcapply/internal/testing/slow"
 	"github.com/cdcapply/cdcapply/store"
 	"github.com/cdcapply/cdcapply/version"
 )
@@ -48,7 +49,7 @@ func TestNoPruningAndReplayBringsAnythingBack(t *testing.T) {
 			}
 		}
 	})
-	if pruned < 100 {
+	if pruned < slow.Size(25, 100) {
 		t.Errorf("only %d markers were pruned, so the law was hardly tried", pruned)
 	}
 }

@@ -164,5 +164,5 @@ func ExampleStore_Transact() {
 	}
 	// Output:
 	// <nil>
-	// table "orders": the transaction cannot be saved whole, since the table does not take a row: foreign key "orders 0" has no parent in table main.customers; mend the table, or feed the tables that its foreign keys refer to as well
+	// table "orders": the transaction cannot be saved whole, since the table does not take a row: foreign key "orders 0" has no parent in table main.customers; fix the table, or feed the tables that its foreign keys refer to as well
 }
