@@ -94,5 +94,3 @@ func TestWrongTableFailsTheRace(t *testing.T) {
 		}
 	}
 }
-
-func TestMain(m *testing.M) { testdb.Main(m) }
