@@ -241,6 +241,7 @@ func buffering(fresh maker) maker {
 }
 
 func TestThoroughPassesCorrectConsumers(t *testing.T) {
+	slow.Only(t, "runs crowds of records in every format")
 	for name, format := range formats {
 		for i, faults := range widest(format) {
 			if faults&cdctest.Compaction == 0 {
@@ -255,7 +256,7 @@ func TestThoroughPassesCorrectConsumers(t *testing.T) {
 						case (i+j+int(seed))%2 == 1:
 							cfg.ReplayWindow, cfg.SmallIDs = time.Hour, true
 						case format != cdctest.DebeziumWithSchema:
-							cfg.Runs = slow.Size(49, 250)
+							cfg.Runs = 250
 						}
 						if err := cdctest.Check(cfg, right(cfg)); err != nil {
 							t.Fatal(err)

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/cdcapply/cdcapply/internal/app/dburl"
+	"github.com/cdcapply/cdcapply/internal/testing/slow"
 	"github.com/cdcapply/cdcapply/store"
 	"github.com/cdcapply/cdcapply/store/sqlstore"
 	"github.com/cdcapply/cdcapply/store/storetest"
@@ -12,6 +13,9 @@ import (
 
 func TestConformance(t *testing.T) {
 	each(t, allLayouts, func(w *world) {
+		if w.db.Kind == dburl.MySQL {
+			slow.Only(w, "makes hundreds of tables")
+		}
 		n := 0
 		storetest.Run(w.T, func(t *testing.T) (first, second store.Store[string, storetest.Row]) {
 			w := w.in(t)
