@@ -186,8 +186,12 @@ func (w *world) restoreDatabase(format string) {
 		}
 		return
 	}
+	w.restoreFile(format, "sqlite.db")
+}
+
+func (w *world) restoreFile(format, name string) {
 	path := filepath.Join(w.TempDir(), "copy.db")
-	w.must(os.WriteFile(path, []byte(w.read(format, "sqlite.db")), 0o600))
+	w.must(os.WriteFile(path, []byte(w.read(format, name)), 0o600))
 	db, kind, err := dburl.Open(path)
 	w.must(err)
 	w.Cleanup(func() { db.Close() })
