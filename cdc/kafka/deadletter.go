@@ -28,6 +28,9 @@ const (
 // The topic must have cleanup.policy=compact. Then a letter stays until it is
 // removed, and its bytes leave the brokers after that; retention would drop
 // letters that were never applied.
+//
+// A SQL store can keep its letters itself, with no topic; see DeadLetters in
+// package sqlstore.
 type DeadLetters struct {
 	client  *kgo.Client
 	topic   string
