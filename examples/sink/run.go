@@ -35,7 +35,8 @@ func (f *runFlags) run(ctx context.Context, log *slog.Logger) error {
 		return err
 	}
 	defer db.Close()
-	db.SetMaxIdleConns(f.consumer.Writers + 1) // a new connection must prepare its statements again
+	// The writers, two decoders and a chore. A new connection must prepare each table's statements again.
+	db.SetMaxIdleConns(f.consumer.Writers + 3)
 
 	c, m := f.config(log), newMetrics()
 	c.Kafka.Hooks = m.hooks(log)

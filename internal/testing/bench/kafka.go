@@ -124,7 +124,7 @@ func (c *consumer) await(ctx context.Context, events int) (int, error) {
 		if err != nil {
 			return 0, fmt.Errorf("%s: %w", c.name, err)
 		}
-		time.Sleep(15 * time.Millisecond)
+		time.Sleep(time.Duration(10+2*len(c.tables)) * time.Millisecond) // asking takes time from the sink
 	}
 }
 
