@@ -98,7 +98,7 @@ func (d database) progress(ctx context.Context) (events int, err error) {
 	// Without parameters, so that it is planned once.
 	var lookups []string
 	for partition := range partitions {
-		lookups = append(lookups, d.union(fmt.Sprint("SELECT account FROM %s WHERE id = ", progressRow(partition, 0).ID)))
+		lookups = append(lookups, d.union(fmt.Sprintf("SELECT account FROM %%s WHERE id = %d", progressRow(partition, 0).ID)))
 	}
 	err = d.QueryRowContext(ctx, "SELECT coalesce(sum(account), 0) FROM ("+strings.Join(lookups, " UNION ALL ")+") progress").Scan(&events)
 	return events, err
