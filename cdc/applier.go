@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/cdcapply/cdcapply/internal/blind"
 	"github.com/cdcapply/cdcapply/internal/stored"
 	"github.com/cdcapply/cdcapply/internal/structrow"
 	"github.com/cdcapply/cdcapply/internal/tally"
@@ -46,6 +47,10 @@ func (a *Applier[K, V]) Apply(ctx context.Context, events ...Event[K, V]) ([]Out
 		}
 	}
 	outcomes := make([]Outcome, len(events))
+	var offer *blind.Offer
+	if len(q.Keys) == len(events) { // a truncate has more to do
+		ctx, offer = blind.Make(ctx, a.store)
+	}
 	err := a.Update(ctx, q, func(tx *Tx[K, V]) (err error) {
 		slots := tx.Slots
 		for i := range events {
@@ -55,6 +60,12 @@ func (a *Applier[K, V]) Apply(ctx context.Context, events ...Event[K, V]) ([]Out
 			}
 			if outcomes[i], err = tx.Apply(s, &events[i]); err != nil {
 				return &EventError{Index: i, Err: err}
+			}
+			if offer.Taken() {
+				if e := &events[i]; !isWhole(e.Op, e.Unavailable) || outcomes[i] != Applied && outcomes[i] != Deleted {
+					return blind.ErrMustRead
+				}
+				offer.Bounds[i] = events[i].Version
 			}
 		}
 		return nil

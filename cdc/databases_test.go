@@ -17,20 +17,23 @@ import (
 
 func TestMain(m *testing.M) { testdb.Main(m) }
 
-// onDatabases checks a law in each layout on each database.
+// onDatabases checks a law in each layout on each database. Some cases write first
+// where they can, and others always read first.
 func onDatabases(t *testing.T, law storeLaw) {
 	testdb.Each(t, func(t *testing.T, db *testdb.DB) {
 		for _, layout := range []sqlstore.Layout{sqlstore.JSON, sqlstore.Clean, sqlstore.InRow} {
 			t.Run(layout.String(), func(t *testing.T) {
-				var stores []rowStore // each case uses them again, since new tables are slow to make
+				tables := 0 // each case uses them again, since new ones are slow to make
 				property.Check(t, 8, func(t *rapid.T) {
-					used := 0
+					used, readsFirst := 0, rapid.IntRange(0, 2).Draw(t, "reads first") == 2
 					law(t, func() rowStore {
-						if used++; used > len(stores) {
-							stores = append(stores, newTable(t, db, fmt.Sprintf("t%d_%d", layout, used), layout))
+						used++
+						s := openTable(t, db, fmt.Sprintf("t%d_%d", layout, used), layout, used > tables)
+						tables = max(tables, used)
+						if empty(t, s); readsFirst {
+							return struct{ rowStore }{s} // a wrapper hides the offer of package blind
 						}
-						empty(t, stores[used-1])
-						return stores[used-1]
+						return s
 					})
 				})
 			})
@@ -38,16 +41,17 @@ func onDatabases(t *testing.T, law storeLaw) {
 	})
 }
 
-func newTable(t *rapid.T, db *testdb.DB, name string, layout sqlstore.Layout) rowStore {
+// openTable returns a new store, since one that has often had to read stops writing first.
+func openTable(t *rapid.T, db *testdb.DB, name string, layout sqlstore.Layout, create bool) rowStore {
 	s, err := sqlstore.New(db.DB, sqlstore.Config[string, cdc.Row]{Table: name, Layout: layout})
-	if err == nil && layout != sqlstore.JSON {
+	if err == nil && create && layout != sqlstore.JSON {
 		key := "text"
 		if db.Kind == dburl.MySQL {
 			key = "varchar(9) CHARACTER SET utf8mb4 COLLATE utf8mb4_bin"
 		}
 		_, err = db.ExecContext(t.Context(), "CREATE TABLE "+name+" (id "+key+" PRIMARY KEY, x bigint, y bigint, z bigint)")
 	}
-	if err == nil {
+	if err == nil && create {
 		err = s.Setup(t.Context())
 	}
 	if err != nil {

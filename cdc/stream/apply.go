@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/internal/blind"
 	"github.com/cdcapply/cdcapply/internal/budget"
 	"github.com/cdcapply/cdcapply/internal/tally"
 )
@@ -80,10 +81,14 @@ func (b *batch[V]) writeUpTo(ctx context.Context, end int) ([]Result, error) {
 // write applies messages[from:to] in one transaction.
 func (b *batch[V]) write(ctx context.Context, from, to int, move bool) ([]Result, error) {
 	q, partitions := b.query(from, to)
+	offered, offer := ctx, (*blind.Offer)(nil)
+	if move { // so there is neither a truncate nor a dead letter
+		offered, offer = blind.Make(ctx, b.Store)
+	}
 	for {
 		var w writer[V]
-		err := b.applier.Update(ctx, q, func(tx *cdc.Tx[string, V]) error {
-			w = writer[V]{batch: b, tx: tx, keys: q.Keys, move: move}
+		err := b.applier.Update(offered, q, func(tx *cdc.Tx[string, V]) error {
+			w = writer[V]{batch: b, tx: tx, keys: q.Keys, move: move, offer: offer}
 			err := w.run(from, to, partitions)
 			if len(w.unloaded) == 0 {
 				return err

@@ -14,6 +14,7 @@ import (
 // A keyChecker is the part of a writer that compares new keys with earlier ones.
 type keyChecker struct {
 	known       stored.KeyColumns // zero until it has been read
+	noted       bool              // known has been changed
 	scanner     jsonscan.Scanner
 	text, names []byte
 }
@@ -39,6 +40,7 @@ func (k *keyChecker) check(marks map[string]string, epoch uint32, key string, of
 		return unsafe("other-key", fmt.Sprintf("this key has the columns %s and earlier ones had %s, so one row can be under two keys", names, k.known.Names),
 			"keep the key as it was, or "+cureResnapshot, "Key", "Resync")
 	}
+	k.noted = true
 	return stored.WriteMark(marks, stored.KeyColumnsMark, k.known)
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/cdcapply/cdcapply/cdc"
+	"github.com/cdcapply/cdcapply/internal/blind"
 	"github.com/cdcapply/cdcapply/internal/stored"
 	"github.com/cdcapply/cdcapply/store"
 	"github.com/cdcapply/cdcapply/version"
@@ -15,9 +16,10 @@ var errRestoring = &cdc.Error{Code: "restoring", Err: errors.New("the table is b
 // A writer is one attempt at one transaction.
 type writer[V any] struct {
 	*batch[V]
-	tx   *cdc.Tx[string, V]
-	keys []string // of tx.Slots
-	move bool     // move the positions past the messages
+	tx    *cdc.Tx[string, V]
+	keys  []string // of tx.Slots
+	move  bool     // move the positions past the messages
+	offer *blind.Offer
 
 	stream  stored.Stream
 	floors  stored.Floors
@@ -84,7 +86,7 @@ func (w *writer[V]) run(from, to int, partitions []stored.Partition) error {
 		return err
 	}
 	w.results = make([]Result, 0, to-from)
-	slots := w.tx.Slots
+	next := 0 // slot
 	var at place
 	for i := from; i < to; i++ {
 		at.Message = &w.messages[i]
@@ -106,7 +108,7 @@ func (w *writer[V]) run(from, to int, partitions []stored.Partition) error {
 			c := &d.changes[nth]
 			var s *store.Slot[string, V]
 			if c.Op != cdc.Truncate {
-				s, slots = slots[0], slots[1:]
+				s, next = w.tx.Slots[next], next+1
 			}
 			outcome, err := w.applyChange(at, s, c, nth)
 			if errors.Is(err, ErrUnsafe) && w.stream.Replaced(at.epochNumber) {
@@ -114,6 +116,12 @@ func (w *writer[V]) run(from, to int, partitions []stored.Partition) error {
 			}
 			if err != nil {
 				return w.stop(i, err)
+			}
+			if w.offer.Taken() {
+				var ok bool
+				if w.offer.Bounds[next-1], ok = w.blindBound(at, s, c, outcome); !ok {
+					return blind.ErrMustRead
+				}
 			}
 			w.results = append(w.results, Result{Index: i, Key: c.Key, Outcome: outcome})
 		}

@@ -29,6 +29,7 @@ type cache struct {
 	checked atomic.Bool // checkVersions has passed
 	// nextRetry is when a large parked set is next worth a try.
 	nextRetry atomic.Pointer[time.Time]
+	luck      luck
 }
 
 // wrap names the table in an error that is not the caller's own.
@@ -104,10 +105,15 @@ func (e *engine) describe(ctx context.Context, c *sqldb.Conn) (*schema, error) {
 // transact calls f in the context's transaction, or else in one of its own.
 // Rows that the transaction holds back are not in the table yet.
 func (e *engine) transact(ctx context.Context, a access, f func(*txn) error) error {
+	return e.own(ctx, &owner{engine: e, access: a}, f)
+}
+
+// own is transact, with the owner that a transaction of its own is to have.
+func (e *engine) own(ctx context.Context, o *owner, f func(*txn) error) error {
 	if x := e.enclosing(ctx); x != nil {
 		return x.call(ctx, e, f)
 	}
-	return (&owner{engine: e, access: a}).run(ctx, func(x *transaction) error { return x.call(ctx, e, f) })
+	return o.run(ctx, func(x *transaction) error { return x.call(ctx, e, f) })
 }
 
 // view calls f in a transaction that only reads.

@@ -40,12 +40,14 @@ type listeners struct {
 	outbox      string
 }
 
-func readListeners(marks map[string]string) (*listeners, error) {
-	l := &listeners{subscribers: map[string]bool{}, outbox: marks[outboxMark]}
-	if text, ok := marks[subscribersMark]; ok && json.Unmarshal([]byte(text), &l.subscribers) != nil {
-		return nil, errDamaged
+// read takes one of their two marks.
+func (l *listeners) read(mark string, value []byte) error {
+	if mark == outboxMark {
+		l.outbox = string(value)
+	} else if json.Unmarshal(value, &l.subscribers) != nil {
+		return errDamaged
 	}
-	return l, nil
+	return nil
 }
 
 // findListeners sets t.listeners, which loading any marks does too.

@@ -115,7 +115,7 @@ func (inRowPlanner) planRow(m *opMaker, o *op) error {
 		// Of an adopted row, any column may be the source's.
 		m.clearRow(o.state == store.Erased || o.shown && o.forms == nil)
 	}
-	m.bind(o, &head{version: o.version, state: o.state, forms: o.newForms, extra: o.extra})
+	m.bind(o, &head{version: o.version, state: o.state, forms: o.newForms, extra: o.extra, bound: o.bound})
 	return nil
 }
 

@@ -55,6 +55,8 @@ type head struct {
 	state   store.State
 	forms   forms
 	extra   []byte
+	// bound is set if the record was not read. It may replace only one below that.
+	bound *version.Version
 }
 
 // newEntry takes a key as text: in the typed layouts, in any of its spellings.

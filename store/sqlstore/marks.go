@@ -39,6 +39,14 @@ type markSet struct {
 	kept, changed read
 }
 
+// marksOfUpdate is loadMarks, unless begin has done that.
+func (t *txn) marksOfUpdate(ctx context.Context, names []string) (*markSet, error) {
+	if t.firstMarks != nil {
+		return t.firstMarks, nil
+	}
+	return t.loadMarks(ctx, names)
+}
+
 func (t *txn) loadMarks(ctx context.Context, names []string) (*markSet, error) {
 	m := &markSet{names: slices.Compact(slices.Sorted(slices.Values(names))), loaded: map[string]string{}}
 	keys := make([][]sqldb.Value, len(m.names))
@@ -51,21 +59,16 @@ func (t *txn) loadMarks(ctx context.Context, names []string) (*markSet, error) {
 	m.kept = read{table: t.marks, columns: t.marks.Columns[1:]}
 	m.changed = m.kept
 	if t.listeners == nil { // every writer needs to know them, so they come along
+		t.listeners = &listeners{subscribers: map[string]bool{}}
 		keys = append(keys, []sqldb.Value{sqldb.String(subscribersMark)}, []sqldb.Value{sqldb.String(outboxMark)})
 	}
-	own := map[string]string{}
-	err := t.Select(ctx, t.marks, m.kept.columns, keys, t.lock, func(i int, row []sqldb.Value) error {
-		if i < len(m.names) {
-			m.loaded[m.names[i]] = row[0].Str()
-		} else {
-			own[keys[i][0].Str()] = row[0].Str()
+	return m, t.Select(ctx, t.marks, m.kept.columns, keys, t.lock, func(i int, row []sqldb.Value) error {
+		if i >= len(m.names) {
+			return t.listeners.read(keys[i][0].Str(), row[0].Text)
 		}
+		m.loaded[m.names[i]] = row[0].Str()
 		return nil
 	})
-	if err == nil && t.listeners == nil {
-		t.listeners, err = readListeners(own)
-	}
-	return m, err
 }
 
 // become works out the changes that lead to the given marks.

@@ -110,7 +110,7 @@ func (t *txn) prepareInParts(entries []*entry) iter.Seq2[[]*op, error] {
 func (t *txn) prepare(entries []*entry, retries bool) ([]*op, error) {
 	n := len(t.data)
 	m := opMaker{txn: t, writes: map[string]*sqldb.Write{}, actions: make([]byte, n), values: make([]sqldb.Value, n), given: make([]bool, n)}
-	m.room = make([]sqldb.Value, 0, len(entries)*(n+len(t.own)))
+	m.room = make([]sqldb.Value, 0, len(entries)*(n+len(t.own)+1))
 	ops, block := make([]*op, 0, len(entries)), make([]op, len(entries))
 	for i, e := range entries {
 		o := &block[i]

@@ -33,19 +33,23 @@ const (
 
 // An owner gets a transaction committed. It alone decides to run one again.
 //
-// The first attempt takes shortcuts: it may share its table with other writers,
-// and it trusts cached definitions. An attempt that fails, for whatever reason,
-// is followed by one with a shortcut less. Only without any is a failure believed.
+// The first attempt takes shortcuts: it may write without reading first, it may
+// share its table with other writers, and it trusts cached definitions. An attempt
+// that fails, for whatever reason, is followed by one with a shortcut less. Only
+// without any is a failure believed.
 type owner struct {
 	*engine // of the store that was called
 	access  access
 	// noParking is store.TransactOptions.NoParking.
 	noParking bool
+	// marks are those that a shared transaction will read.
+	marks []string
 
 	// Definitions that were read before began are a shortcut, and those from
 	// before trusted are not used.
 	began, trusted time.Time
 	lostRaces      int
+	mustRead       bool
 	// mended counts how often each table was mended.
 	mended map[*cache]int
 }
@@ -61,7 +65,12 @@ func (o *owner) run(ctx context.Context, f func(*transaction) error) error {
 	err := o.persist(ctx, func() error {
 		for {
 			x = &transaction{owner: o, culprit: o.engine}
-			if err := x.attempt(ctx, f); err == nil || !o.takeMoreCare(ctx, x) {
+			err := x.attempt(ctx, f)
+			if x.wroteFirst {
+				o.mustRead = true
+				o.cache.luck.note(err == nil)
+			}
+			if err == nil || !o.takeMoreCare(ctx, x) {
 				return x.failure
 			}
 		}
@@ -85,6 +94,7 @@ func (o *owner) takeMoreCare(ctx context.Context, x *transaction) bool {
 	switch class := sqldb.ClassOf(x.failure); {
 	case callers, ctx.Err() != nil, class == sqldb.Unavailable, class == sqldb.Conflict && o.access != shared:
 		return false
+	case x.wroteFirst:
 	case x.role != o.knownRole(): // it was saved with the table
 	case outgrew:
 		return o.mend(ctx, x)

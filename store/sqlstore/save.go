@@ -6,12 +6,15 @@ import (
 
 	"github.com/cdcapply/cdcapply/store"
 	"github.com/cdcapply/cdcapply/store/sqlstore/internal/sqldb"
+	"github.com/cdcapply/cdcapply/version"
 )
 
 // A plan is all that one Update is to save.
 type plan struct {
 	entries []*entry // sorted
 	marks   *markSet
+	// bounds is set if the entries were not loaded; see package blind.
+	bounds  []version.Version
 	history changes // whole rows to insert, and keys with a version to raise
 }
 
@@ -73,8 +76,13 @@ func (t *txn) saveShared(ctx context.Context, p *plan) error {
 	turn := read{t.tables.meta, []*sqldb.Column{t.tables.meta.Column("turn")}, metaKey, [][]sqldb.Value{{sqldb.Integer(t.meta.turn)}}}
 	first := slices.Concat(t.relock(sqldb.Share, false, turn), t.planMarks(p.marks),
 		t.relock(sqldb.Exclusive, !slices.ContainsFunc(p.entries, (*entry).unchanged), t.reads...), t.historyStatements(p.history))
+	t.x.wroteFirst = p.bounds != nil
 	for ops, err := range t.prepareInParts(p.entries) {
-		if err == nil {
+		switch {
+		case err != nil:
+		case t.x.wroteFirst:
+			err = t.Submit(ctx, slices.Concat(first, t.guarded(ops))...)
+		default:
 			err = t.Apply(ctx, slices.Concat(first, t.statements(ops), t.planRecords(ops))...)
 		}
 		if first = nil; err != nil {
@@ -141,9 +149,9 @@ func (t *txn) planRecords(ops []*op) []sqldb.Statement {
 		switch {
 		case o.unchanged() && o.refusal != nil:
 		case t.planner.needsLedger(o):
-			row := o.appendTo(append(make([]sqldb.Value, 0, len(t.ledger.Columns)), o.name[:]...), sqldb.Integer(int64(o.state)))
+			row := o.appendTo(append(make([]sqldb.Value, 0, len(t.ledger.Columns)+1), o.name[:]...), sqldb.Integer(int64(o.state)))
 			if t.table == nil && o.whole {
-				whole.put(o.inLedger, append(row, sqldb.Value{Text: o.data}))
+				whole.put(o.inLedger, slices.Insert(row, 2+headWidth, sqldb.Value{Text: o.data}))
 			} else {
 				heads.put(o.inLedger, row)
 			}
@@ -154,10 +162,15 @@ func (t *txn) planRecords(ops []*op) []sqldb.Statement {
 	return slices.Concat(heads.statements(t.ledger, 2+headWidth), whole.statements(t.ledger, len(t.ledger.Columns)), []sqldb.Statement{t.planFeed(ops)})
 }
 
-// appendTo appends the columns of h, with its state as the table has it.
+// appendTo appends the columns of h, with its state as the table has it, and then its bound.
 func (h *head) appendTo(row []sqldb.Value, state sqldb.Value) []sqldb.Value {
-	v, _ := h.version.AppendBinary(make([]byte, 0, 32)) // never fails
-	return append(row, sqldb.Value{Text: v}, state, orNull(h.forms), orNull(h.extra))
+	v, _ := h.version.AppendBinary(make([]byte, 0, 64)) // never fails
+	row = append(row, sqldb.Value{Text: slices.Clip(v)}, state, orNull(h.forms), orNull(h.extra))
+	if h.bound != nil {
+		bound, _ := h.bound.AppendBinary(v[len(v):])
+		row = append(row, sqldb.Value{Text: bound})
+	}
+	return row
 }
 
 // forget removes an erased key's payload from the history and the dead letters.

@@ -7,10 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 
+	"github.com/cdcapply/cdcapply/internal/blind"
 	"github.com/cdcapply/cdcapply/internal/budget"
 	"github.com/cdcapply/cdcapply/store"
 	"github.com/cdcapply/cdcapply/store/sqlstore/internal/sqldb"
+	"github.com/cdcapply/cdcapply/version"
 )
 
 // A Store is a table in an SQL database. It is safe for concurrent use.
@@ -67,8 +70,8 @@ func (s *Store[K, V]) WithTx(tx *sql.Tx) *Store[K, V] {
 // Update succeeds.
 func (s *Store[K, V]) Update(ctx context.Context, q store.Query[K], decide func(*store.Batch[K, V]) error) error {
 	var retry, owes bool
-	err := s.transact(ctx, shared, func(t *txn) error {
-		p, err := s.decide(ctx, t, q, decide)
+	err := s.own(ctx, &owner{engine: s.engine, access: shared, marks: q.Marks}, func(t *txn) error {
+		p, err := s.plan(ctx, t, q, decide)
 		if err != nil {
 			return err
 		}
@@ -86,15 +89,28 @@ func (s *Store[K, V]) Update(ctx context.Context, q store.Query[K], decide func(
 	return err
 }
 
-// decide loads what q names, and returns what the caller wants saved.
-func (s *Store[K, V]) decide(ctx context.Context, t *txn, q store.Query[K], decide func(*store.Batch[K, V]) error) (_ *plan, err error) {
+// plan returns what the caller wants saved.
+func (s *Store[K, V]) plan(ctx context.Context, t *txn, q store.Query[K], decide func(*store.Batch[K, V]) error) (*plan, error) {
 	if err := t.x.makeRoom(ctx); err != nil {
 		return nil, err
 	}
-	p := new(plan)
-	if p.marks, err = t.loadMarks(ctx, q.Marks); err != nil {
+	marks, err := t.marksOfUpdate(ctx, q.Marks)
+	if err != nil {
 		return nil, err
 	}
+	if offer := blind.To(ctx, s); offer != nil && t.mayWriteFirst(q.SkipValue) {
+		offer.Bounds = make([]version.Version, len(q.Keys))
+		p, err := s.decide(ctx, t, q, &plan{marks: marks, bounds: offer.Bounds}, decide)
+		if offer.Bounds = nil; err == nil {
+			return p, nil
+		}
+		s.cache.luck.note(false) // whatever the cause, it is believed only of the real records
+	}
+	return s.decide(ctx, t, q, &plan{marks: marks}, decide)
+}
+
+// decide loads the keys of q, unless p has bounds for them, and fills in p.
+func (s *Store[K, V]) decide(ctx context.Context, t *txn, q store.Query[K], p *plan, decide func(*store.Batch[K, V]) error) (_ *plan, err error) {
 	entries, slots := make([]entry, 0, len(q.Keys)), make([]store.Slot[K, V], 0, len(q.Keys)) // neither may move
 	b := store.Batch[K, V]{Slots: make([]*store.Slot[K, V], len(q.Keys)), Marks: maps.Clone(p.marks.loaded), KeepsHistory: t.meta.history.kept()}
 	index := make(map[string]int, len(q.Keys))
@@ -109,6 +125,9 @@ func (s *Store[K, V]) decide(ctx context.Context, t *txn, q store.Query[K], deci
 		j, seen := index[e.id]
 		if !seen {
 			j, index[e.id], e.skip = len(entries), len(entries), true
+			if p.bounds != nil {
+				e.bound = &p.bounds[i]
+			}
 			entries, slots = append(entries, e), append(slots, store.Slot[K, V]{Record: store.Record[K, V]{Key: key}})
 			if err == nil {
 				p.entries = append(p.entries, &entries[j])
@@ -123,8 +142,10 @@ func (s *Store[K, V]) decide(ctx context.Context, t *txn, q store.Query[K], deci
 			return nil, err
 		}
 	}
-	if err := t.load(ctx, p.entries); err != nil {
-		return nil, err
+	if p.bounds == nil {
+		if err := t.load(ctx, p.entries); err != nil {
+			return nil, err
+		}
 	}
 	for i := range slots {
 		e, slot := &entries[i], &slots[i]
@@ -135,6 +156,9 @@ func (s *Store[K, V]) decide(ctx context.Context, t *txn, q store.Query[K], deci
 	}
 	if err := decide(&b); err != nil {
 		return nil, callerError{err}
+	}
+	if p.bounds != nil && slices.ContainsFunc(slots, func(s store.Slot[K, V]) bool { return s.Change != store.Changed }) {
+		return nil, blind.ErrMustRead // only a write checks what was assumed
 	}
 	in := inspection{txn: t}
 	for i := range slots {

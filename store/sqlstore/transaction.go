@@ -24,8 +24,9 @@ type transaction struct {
 	tables []*txn
 	// trusting says that it has used a cached definition.
 	trusting bool
-	// wrote says that there is something to commit.
-	wrote bool
+	// wrote says that there is something to commit, and wroteFirst that it rests on
+	// records which were not read.
+	wrote, wroteFirst bool
 	// finished says that no more rows will be read or written.
 	finished bool
 
@@ -88,6 +89,8 @@ func (x *transaction) attempt(ctx context.Context, f func(*transaction) error) e
 	mode := sqldb.Snapshot
 	if x.access == alone {
 		mode = sqldb.Latest
+	} else if x.access == shared && x.outbox == nil {
+		mode |= sqldb.Private
 	}
 	x.role = x.knownRole()
 	x.fail(x.engine, x.connect(ctx, mode|x.role, func(c *sqldb.Conn) error {

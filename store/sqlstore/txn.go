@@ -34,6 +34,8 @@ type txn struct {
 	meta    meta
 	sources *sources // made when first needed
 
+	// firstMarks are the owner's, which a shared transaction reads with its meta row.
+	firstMarks *markSet
 	// reads are those that a shared transaction must lock.
 	reads []read
 	// held are the ops that wait to be written. heldKeys is made when needed.
@@ -85,6 +87,11 @@ func (t *txn) begin(ctx context.Context, e *engine) (err error) {
 			return err
 		}
 		if err := t.Exec(ctx, "UPDATE "+t.tables.meta.SQL+" SET turn = turn + 1 WHERE id = 1"); err != nil {
+			return err
+		}
+	}
+	if t.x.access == shared {
+		if err := t.Ahead(func() (err error) { t.firstMarks, err = t.loadMarks(ctx, t.x.owner.marks); return err }); err != nil {
 			return err
 		}
 	}

@@ -22,6 +22,8 @@ import (
 	sqlitelib "modernc.org/sqlite/lib"
 
 	"github.com/cdcapply/cdcapply/internal/retry"
+
+	_ "github.com/cdcapply/cdcapply/store/sqlstore/pgxtx" // for fewer round trips
 )
 
 // Kind is a family of databases. The zero value is none.

@@ -12,7 +12,7 @@ import (
 var floors = [][]string{
 	{"internal/budget", "internal/jsonscan", "internal/retry", "internal/tally"}, // plumbing, which knows nothing of changes
 	{"store", "version", "tombstone"},
-	{"internal/stored", "internal/value", "internal/structrow"},
+	{"internal/blind", "internal/stored", "internal/value", "internal/structrow"},
 	{"cdc", "store/memory"},
 	{"store/sqlstore"},
 	{"internal/wire"},

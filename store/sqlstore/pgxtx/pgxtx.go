@@ -1,6 +1,13 @@
-// Package pgxtx lets a store work inside a transaction that was begun with pgx.
+// Package pgxtx adds to sqlstore what needs pgx itself.
 //
-// A pool needs no help from it: pass stdlib.OpenDBFromPool(pool) to sqlstore.New.
+// Importing it makes every store on pgx's driver send its statements without
+// waiting for each answer, so a plain batch takes two round trips instead of five.
+// Those statements do not pass pgx's tracer.
+//
+//	import _ "github.com/cdcapply/cdcapply/store/sqlstore/pgxtx"
+//
+// [Join] lets a store work inside a transaction that was begun with pgx. A pool
+// needs no help: pass stdlib.OpenDBFromPool(pool) to sqlstore.New.
 package pgxtx
 
 import (

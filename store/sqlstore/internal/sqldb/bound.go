@@ -48,12 +48,11 @@ func insertValues(ctx context.Context, c *Conn, t *Table, head, tail string, col
 	return nil
 }
 
-// updateEach updates rows one by one, and returns how many the database counted.
-func updateEach(ctx context.Context, c *Conn, head string, t *Table, w Write, rows [][]Value) (count int, err error) {
-	d := c.Dialect
+// assignments spells what an update does to the columns of w.
+func assignments(w Write, value func(*Column) string) string {
 	var sets []string
 	for _, col := range w.Set {
-		sets = append(sets, col.sql+" = "+d.param(col, 0))
+		sets = append(sets, col.sql+" = "+value(col))
 	}
 	for _, col := range w.Reset {
 		sets = append(sets, col.sql+" = "+col.fallback)
@@ -61,7 +60,13 @@ func updateEach(ctx context.Context, c *Conn, head string, t *Table, w Write, ro
 	for _, col := range w.Keep {
 		sets = append(sets, col.sql+" = "+col.sql)
 	}
-	statement := head + " SET " + strings.Join(sets, ", ") + " WHERE " + keyMatches(d, t)
+	return strings.Join(sets, ", ")
+}
+
+// updateEach updates rows one by one, and returns how many the database counted.
+func updateEach(ctx context.Context, c *Conn, head string, t *Table, w Write, rows [][]Value) (count int, err error) {
+	d := c.Dialect
+	statement := head + " SET " + assignments(w, func(col *Column) string { return d.param(col, 0) }) + " WHERE " + keyMatches(d, t)
 	var args []any
 	for _, row := range rows {
 		args = appendArgs(appendArgs(args[:0], d, w.Set, row[len(t.Key):]), d, t.Key, row)

@@ -24,8 +24,9 @@ type catalog struct {
 	// volatile says why a crash or a rollback would not leave the table as
 	// committed, and the cure.
 	volatile string
-	// hides has a row if row security may keep rows from this user.
-	hides string
+	// policed has a row if row security applies to this user, and hides if it may
+	// keep rows from them.
+	policed, hides string
 	// triggers has a row if writing may run the user's code, and blind if triggers
 	// would not show that, as to a MySQL user who may not make them.
 	triggers, blind string
@@ -136,7 +137,10 @@ func (c *Conn) CheckDurable(ctx context.Context, tables ...*Table) error {
 // delete of a hidden row would seem done, and a row of a source would seem gone.
 func (c *Conn) CheckVisible(ctx context.Context, t *Table) error {
 	k := c.Dialect.catalog()
-	rows, err := c.ask(ctx, k.hides, k.args(t)...)
+	rows, err := c.ask(ctx, k.policed, k.args(t)...)
+	if t.policed = len(rows) > 0; t.policed {
+		rows, err = c.ask(ctx, k.hides, k.args(t)...)
+	}
 	if len(rows) == 0 {
 		return err
 	}

@@ -51,9 +51,9 @@ func (postgres) compareRows(ctx context.Context, c *Conn, t *Table, set []*Colum
 	cols := slices.Concat(t.Key, set)
 	query := "SELECT count(*)" + joinEach(set, "", func(i int, col *Column) string {
 		return fmt.Sprintf(`, bool_or(t.%s::text COLLATE "C" IS DISTINCT FROM %s::%s::text)`, col.sql, unnested(len(t.Key)+i, col), col.Type)
-	}) + " FROM " + t.SQL + " t, " + unnest(cols, 0, false) + " WHERE " + joinsByIndex(t)
+	}) + " FROM " + t.SQL + " t, " + unnest(cols, 0) + " u WHERE " + joinsByIndex(t)
 	for _, chunk := range chunks(rows, len(rows), postgresChunk) {
-		err := c.Query(ctx, query, arrays(cols, chunk), func(r []Value) error {
+		err := c.Query(ctx, query, c.arrays(cols, chunk), func(r []Value) error {
 			found += int(r[0].Int())
 			if i := slices.IndexFunc(r[1:], Value.Bool); i >= 0 {
 				changed = set[i]

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/cdcapply/cdcapply/internal/budget"
+	"github.com/cdcapply/cdcapply/store/sqlstore/internal/pipe"
 )
 
 // A Dialect is one family of databases.
@@ -77,6 +78,8 @@ const (
 	// AsReplica can be added to either. It switches off the checks and actions of
 	// foreign keys, and on PostgreSQL triggers and rules.
 	AsReplica Mode = 1 << 7
+	// Private can be added too. It says that nobody needs [Conn.Tx].
+	Private Mode = 1 << 6
 )
 
 // Guards says what a transaction in mode Snapshot cannot do to a row that has
@@ -100,7 +103,11 @@ type Conn struct {
 	// Loaded counts the bytes read, for a context that is [budget.Limited].
 	Loaded int
 
-	to              statements // Tx, or the connection before and after it
+	to    statements    // Tx, or the connection before and after it
+	pipe  pipe.Pipeline // in its place, if there is one
+	ahead bool
+	// stopped is the error of a function that was given rows, and so not the driver's.
+	stopped         error
 	mode            Mode
 	joined, replica bool
 	discard         bool
@@ -124,7 +131,7 @@ type statements interface {
 	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
 }
 
-func (c *Conn) setMode(m Mode) { c.mode, c.replica = m&^AsReplica, m&AsReplica != 0 }
+func (c *Conn) setMode(m Mode) { c.mode, c.replica = m&^(AsReplica|Private), m&AsReplica != 0 }
 
 // Join calls f in the caller's transaction, in mode Latest, and with no deadline
 // but that of ctx. If f fails, what it wrote is undone, unless the database has
@@ -244,6 +251,9 @@ func (c *Conn) Query(ctx context.Context, query string, args []any, each func([]
 // exec returns the number of rows affected. A statement that will be run again
 // is prepared once for the transaction.
 func (c *Conn) exec(ctx context.Context, statement string, again bool, args []any) (int, error) {
+	if c.pipe != nil {
+		return c.piped(ctx, statement, args, nil)
+	}
 	var n int64
 	err := c.call(ctx, statement, func(ctx context.Context) error {
 		var result sql.Result
@@ -262,8 +272,22 @@ func (c *Conn) exec(ctx context.Context, statement string, again bool, args []an
 }
 
 func (c *Conn) query(ctx context.Context, query string, again bool, args []any, each func([]Value) error) error {
-	var stopped error // by each, and so not the driver's
 	limited := budget.Limited(ctx)
+	take := func(values []Value) {
+		if c.stopped != nil {
+			return // but the rest is read, since closing would do that without a deadline
+		}
+		for i := range values {
+			c.Loaded += len(values[i].Text) + valueOverhead
+		}
+		if c.stopped = budget.ErrExceeded; !limited || c.Loaded <= budget.Bytes {
+			c.stopped = each(values)
+		}
+	}
+	if c.pipe != nil {
+		_, err := c.piped(ctx, query, args, scanning(take))
+		return err
+	}
 	err := c.call(ctx, query, func(ctx context.Context) error {
 		var rows *sql.Rows
 		stmt, err := c.prepare(ctx, query, again)
@@ -285,22 +309,19 @@ func (c *Conn) query(ctx context.Context, query string, again bool, args []any, 
 			targets[i] = &values[i]
 		}
 		for rows.Next() {
-			if stopped != nil {
-				continue // Close would read the rest too, but without a deadline
-			}
 			if err := rows.Scan(targets...); err != nil {
 				return err
 			}
-			for i := range values {
-				c.Loaded += len(values[i].Text) + valueOverhead
-			}
-			if stopped = budget.ErrExceeded; !limited || c.Loaded <= budget.Bytes {
-				stopped = each(values)
-			}
+			take(values)
 		}
 		return rows.Err()
 	})
-	return cmp.Or(err, stopped)
+	return c.orStopped(err)
+}
+
+func (c *Conn) orStopped(err error) error {
+	err, c.stopped = cmp.Or(err, c.stopped), nil
+	return err
 }
 
 // valueOverhead makes many short values count too.

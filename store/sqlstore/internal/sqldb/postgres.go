@@ -50,7 +50,7 @@ var postgresEnter, postgresUndo = func() (enter, undo string) {
 
 // The second setting ends a client that has stopped reading an answer. Systems
 // that lack it would log that for each transaction.
-const postgresPatience = ", set_config('idle_in_transaction_session_timeout', $1, true), CASE WHEN version() LIKE '%linux%' THEN set_config('tcp_user_timeout', $1, true) END"
+const postgresPatience = ", set_config('idle_in_transaction_session_timeout', '%[1]d', true), CASE WHEN version() LIKE '%%linux%%' THEN set_config('tcp_user_timeout', '%[1]d', true) END"
 
 func (postgres) beforeBegin(context.Context, *Conn) error { return nil }
 
@@ -66,11 +66,13 @@ func (postgres) enter(ctx context.Context, c *Conn) error {
 	if c.mode == Snapshot { // see lockTable: a wait for a row need never end
 		query += ", set_config('lock_timeout', '2s', true)"
 	}
-	var args []any
 	if c.patience > 0 {
-		query, args = query+postgresPatience, []any{fmt.Sprint(c.patience.Milliseconds())}
+		query += fmt.Sprintf(postgresPatience, c.patience.Milliseconds())
 	}
-	return c.Query(ctx, query, args, func(row []Value) error {
+	if c.Tx == nil {
+		return c.beginPrivate(ctx, query)
+	}
+	return c.Query(ctx, query, nil, func(row []Value) error {
 		if level := row[0].Str(); c.joined && level != "read committed" {
 			return fmt.Errorf("the transaction is %s, so it cannot see what other writers have committed; begin it as READ COMMITTED", strings.ToUpper(level))
 		}
@@ -187,33 +189,6 @@ func (postgres) after(cols []*Column, bind func(int) string) (condition, order s
 // postgresChunk bounds the memory that one statement takes, here and in the server.
 const postgresChunk = 16 << 20
 
-// unnest returns a table u of cols, whose parameters are arrays and follow some others.
-func unnest(cols []*Column, others int, ordinality bool) string {
-	array := func(i int, col *Column) string {
-		if col.viaText() {
-			return fmt.Sprintf("$%d::text[]", others+i+1)
-		}
-		return fmt.Sprintf("$%d::%s[]", others+i+1, col.cast)
-	}
-	names := list(cols, func(i int, _ *Column) string { return fmt.Sprint("c", i) })
-	if ordinality {
-		return "unnest(" + list(cols, array) + ") WITH ORDINALITY u(" + names + ", n)"
-	}
-	// In FROM, unnest would first copy each array to a table of its own.
-	return "(SELECT " + list(cols, func(i int, col *Column) string { return "unnest(" + array(i, col) + ")" }) + ") u(" + names + ")"
-}
-
-// viaText reports whether the column's type may have no array type that every
-// driver takes as text.
-func (c *Column) viaText() bool { return c.Kind >= JSON || c.Kind == Bits || c.named }
-
-func unnested(i int, col *Column) string {
-	if col.viaText() {
-		return fmt.Sprintf("u.c%d::%s", i, col.cast)
-	}
-	return fmt.Sprint("u.c", i)
-}
-
 // joinsByIndex matches t with u. Unlike =, this form can be neither hashed nor
 // merged, so the only plan left looks each key up, whatever the statistics say.
 func joinsByIndex(t *Table) string {
@@ -222,10 +197,10 @@ func joinsByIndex(t *Table) string {
 
 func (d postgres) selectRows(ctx context.Context, c *Conn, t *Table, cols []*Column, keys [][]Value, lock Lock, each func(int, []Value) error) error {
 	match := joinEach(t.Key, " AND ", func(i int, col *Column) string { return "t." + col.sql + " = " + unnested(i, col) })
-	query := "SELECT u.n - 1, x.* FROM " + unnest(t.Key, 0, true) + ", LATERAL (SELECT " + strings.TrimPrefix(reads(d, cols), ", ") +
+	query := "SELECT u.n - 1, x.* FROM " + unnest(t.Key, 0) + " u, LATERAL (SELECT " + strings.TrimPrefix(reads(d, cols), ", ") +
 		" FROM " + t.SQL + " t WHERE " + match + " OFFSET 0" + d.lockClause(lock) + ") x"
 	for start, chunk := range chunks(keys, len(keys), postgresChunk) {
-		if err := c.Query(ctx, query, arrays(t.Key, chunk), numbered(start, each)); err != nil {
+		if err := c.Query(ctx, query, c.arrays(t.Key, chunk), numbered(start, each)); err != nil {
 			return err
 		}
 	}
@@ -237,18 +212,27 @@ func (d postgres) selectRows(ctx context.Context, c *Conn, t *Table, cols []*Col
 func postgresSQL(s Statement, others int) (text string, cols []*Column) {
 	t := s.Table
 	cols = slices.Concat(t.Key, s.Set)
-	from, where := unnest(cols, others, false), joinsByIndex(t)
+	from, where := unnest(cols, others)+" u", joinsByIndex(t)
 	switch s.Verb {
 	case Insert:
 		return "INSERT INTO " + t.SQL + " (" + list(cols, quotedName) + ") OVERRIDING SYSTEM VALUE SELECT " + list(cols, unnested) + " FROM " + from, cols
 	case Delete:
-		return "DELETE FROM " + t.SQL + " t USING " + unnest(t.Key, others, false) + " WHERE " + where, t.Key
+		return "DELETE FROM " + t.SQL + " t USING " + unnest(t.Key, others) + " u WHERE " + where, t.Key
 	case Hold:
-		return "SELECT FROM " + t.SQL + " t, " + unnest(t.Key, others, false) + " WHERE " + where + postgres{}.lockClause(s.Lock) + " OF t", t.Key
+		return "SELECT FROM " + t.SQL + " t, " + unnest(t.Key, others) + " u WHERE " + where + postgres{}.lockClause(s.Lock) + " OF t", t.Key
 	}
-	var sets []string
+	sets, where := postgresSets(s)
+	if len(sets) == 0 {
+		return "SELECT FROM " + t.SQL + " t, " + from + " WHERE " + where, cols
+	}
+	return "UPDATE " + t.SQL + " t SET " + strings.Join(sets, ", ") + " FROM " + from + " WHERE " + where, cols
+}
+
+// postgresSets spells what an update of t from u assigns, and to which rows.
+func postgresSets(s Statement) (sets []string, where string) {
+	where = joinsByIndex(s.Table)
 	for i, col := range s.Set {
-		if value := unnested(len(t.Key)+i, col); col.Fixed {
+		if value := unnested(len(s.Table.Key)+i, col); col.Fixed {
 			where += " AND t." + col.sql + " IS NOT DISTINCT FROM " + value
 		} else {
 			sets = append(sets, col.sql+" = "+value)
@@ -257,10 +241,7 @@ func postgresSQL(s Statement, others int) (text string, cols []*Column) {
 	for _, col := range s.Reset {
 		sets = append(sets, col.sql+" = DEFAULT")
 	}
-	if len(sets) == 0 {
-		return "SELECT FROM " + t.SQL + " t, " + from + " WHERE " + where, cols
-	}
-	return "UPDATE " + t.SQL + " t SET " + strings.Join(sets, ", ") + " FROM " + from + " WHERE " + where, cols
+	return sets, where
 }
 
 func (postgres) insertRows(ctx context.Context, c *Conn, t *Table, cols []*Column, rows [][]Value) error {
@@ -287,7 +268,7 @@ func (postgres) deleteRows(ctx context.Context, c *Conn, t *Table, keys [][]Valu
 func execArrays(ctx context.Context, c *Conn, s Statement) (count int, err error) {
 	text, cols := postgresSQL(s, 0)
 	for _, chunk := range chunks(s.Rows, len(s.Rows), postgresChunk) {
-		n, err := c.exec(ctx, text, false, arrays(cols, chunk))
+		n, err := c.exec(ctx, text, false, c.arrays(cols, chunk))
 		if err != nil {
 			return 0, err
 		}

@@ -168,7 +168,8 @@ var postgresCatalog = catalog{
   ELSE 'table %s is temporary, so other connections lack it; use an ordinary table' END, oid::regclass)
 FROM pg_class JOIN tree ON oid = id WHERE relpersistence <> 'p' AND relkind = 'r'`,
 	// Whoever sees every row also notices a write that a policy skips.
-	hides: `SELECT 1 WHERE row_security_active(to_regclass($1)) AND NOT (
+	policed: `SELECT 1 WHERE row_security_active(to_regclass($1))`,
+	hides: `SELECT 1 WHERE NOT (
   SELECT coalesce(bool_or(polpermissive AND open) AND bool_and(polpermissive OR open), false)
   FROM pg_policy, coalesce(pg_get_expr(polqual, polrelid) = 'true', NOT polpermissive) open
   WHERE polrelid = to_regclass($1) AND polcmd IN ('*', 'r')

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 
 	"github.com/cdcapply/cdcapply/internal/jsonscan"
 	"github.com/cdcapply/cdcapply/internal/value"
@@ -28,32 +27,6 @@ func postgresText(col *Column, text []byte) []byte {
 	}
 	return text
 }
-
-// arrays returns an array literal for each of cols, with an element from each
-// row. It goes row by row, since that is how the values lie in memory.
-func arrays(cols []*Column, rows [][]Value) []any {
-	buffers := literals.Get().(*[][]byte)
-	defer literals.Put(buffers)
-	for len(*buffers) < len(cols) {
-		*buffers = append(*buffers, nil)
-	}
-	b := *buffers
-	for i := range cols {
-		b[i] = append(b[i][:0], '{')
-	}
-	for _, row := range rows {
-		for i, col := range cols {
-			b[i] = append(appendElement(b[i], col, row[i]), ',')
-		}
-	}
-	args := make([]any, len(cols))
-	for i := range cols {
-		args[i] = string(jsonscan.Close(b[i], '}'))
-	}
-	return args
-}
-
-var literals = sync.Pool{New: func() any { return new([][]byte) }}
 
 func appendElement(b []byte, col *Column, v Value) []byte {
 	switch {

@@ -44,6 +44,7 @@ type rowWriter interface {
 	insertRows(ctx context.Context, c *Conn, t *Table, cols []*Column, rows [][]Value) error
 	// updateRows reports whether it found all rows.
 	updateRows(ctx context.Context, c *Conn, t *Table, w Write, rows [][]Value) (bool, error)
+	mergeRows(ctx context.Context, c *Conn, s Statement) error
 	deleteRows(ctx context.Context, c *Conn, t *Table, keys [][]Value) error
 	// compareRows counts the rows that t holds, and returns a column in which
 	// one of them has another value.

@@ -15,6 +15,8 @@ const (
 	Delete Verb = iota
 	Update
 	Insert
+	// Merge updates the rows that the table has, and inserts the others.
+	Merge
 	// Hold locks rows that were read in mode Snapshot, and is a [Conflict] if they
 	// no longer have the values of Set.
 	Hold
@@ -26,27 +28,37 @@ type Statement struct {
 	Table *Table
 	Write
 	Rows [][]Value
-	// Lock is for Hold.
+	// Lock is for Hold, and for a Delete of rows that may be newer than the snapshot.
 	Lock Lock
+	// Guard can be set for Merge. Where it does not hold, the statement fails.
+	Guard Guard
 }
+
+func (s Statement) isEmpty() bool { return len(s.Rows) == 0 }
 
 var errRace = NewConflict("another writer changed what this one had read")
 
 // Apply runs statements in order, and on PostgreSQL as a rule in one round trip.
 // None may change a row that an earlier one has written.
 func (c *Conn) Apply(ctx context.Context, statements ...Statement) (err error) {
-	statements = slices.DeleteFunc(slices.Clone(statements), func(s Statement) bool { return len(s.Rows) == 0 })
+	statements = slices.DeleteFunc(slices.Clone(statements), Statement.isEmpty)
 	if d, ok := c.Dialect.(postgres); ok && fitInOne(statements) {
 		return d.atOnce(ctx, c, statements, nil)
 	}
 	for _, s := range statements {
 		switch s.Verb {
 		case Delete:
-			err = c.Delete(ctx, s.Table, s.Rows)
+			if d, ok := c.Dialect.(mysql); ok && s.Lock != NoLock {
+				err = d.purgeRows(ctx, c, s.Table, s.Rows)
+			} else {
+				err = c.Delete(ctx, s.Table, s.Rows)
+			}
 		case Update:
 			err = c.Update(ctx, s.Table, s.Write, s.Rows)
 		case Insert:
 			err = c.Insert(ctx, s.Table, s.Write, s.Rows)
+		case Merge:
+			err = c.Dialect.mergeRows(ctx, c, s)
 		case Hold:
 			err = c.hold(ctx, s)
 		}
@@ -74,35 +86,45 @@ func (c *Conn) hold(ctx context.Context, s Statement) error {
 // fitInOne reports whether one statement of PostgreSQL's does the same as these.
 // A rule would not allow it, and a trigger would run later.
 func fitInOne(statements []Statement) bool {
-	size := 0
+	return len(statements) > 1 && !slices.ContainsFunc(statements, func(s Statement) bool { return s.Table.Triggers }) && sizeOf(statements) <= postgresChunk
+}
+
+func sizeOf(statements []Statement) (size int) {
 	for _, s := range statements {
-		if s.Table.Triggers {
-			return false
-		}
 		for _, row := range s.Rows {
 			for _, v := range row {
 				size += len(v.Text)
 			}
 		}
 	}
-	return len(statements) > 1 && size <= postgresChunk
+	return size
 }
 
-// atOnce sends one statement, whose parts run as their counts are asked for.
-// PostgreSQL checks foreign keys at its end.
-func (postgres) atOnce(ctx context.Context, c *Conn, statements []Statement, _ func() error) error {
+// combine spells one query for all statements, which selects how many rows
+// each has met. They run in that order, and foreign keys are checked at its end.
+func (c *Conn) combine(statements []Statement) (query string, args []any) {
 	var parts, counts []string
-	var args []any
 	for i, s := range statements {
-		text, cols := postgresSQL(s, len(args))
-		if !strings.HasPrefix(text, "SELECT") {
-			text += " RETURNING 1"
+		name := fmt.Sprint("cdc_part", i)
+		var text string
+		var cols []*Column
+		if s.Verb == Merge {
+			text, cols = postgresMerge(s, name, len(args))
+		} else if text, cols = postgresSQL(s, len(args)); strings.HasPrefix(text, "SELECT") {
+			text = name + " AS (" + text + ")"
+		} else {
+			text = name + " AS (" + text + " RETURNING 1)"
 		}
-		parts, counts = append(parts, fmt.Sprintf("cdc_part%d AS (%s)", i, text)), append(counts, fmt.Sprintf("(SELECT count(*) FROM cdc_part%d)", i))
-		args = append(args, arrays(cols, s.Rows)...)
+		parts, counts = append(parts, text), append(counts, "(SELECT count(*) FROM "+name+")")
+		args = append(args, c.arrays(cols, s.Rows)...)
 	}
+	return "WITH " + strings.Join(parts, ", ") + " SELECT " + strings.Join(counts, ", "), args
+}
+
+func (postgres) atOnce(ctx context.Context, c *Conn, statements []Statement, _ func() error) error {
+	query, args := c.combine(statements)
 	var counted []Value
-	err := c.Query(ctx, "WITH "+strings.Join(parts, ", ")+" SELECT "+strings.Join(counts, ", "), args, func(row []Value) error {
+	err := c.Query(ctx, query, args, func(row []Value) error {
 		counted = slices.Clone(row)
 		return nil
 	})

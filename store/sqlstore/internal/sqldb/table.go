@@ -34,6 +34,7 @@ type Table struct {
 	constraints []string
 	own         bool // made by NewTable
 	linked      bool // MySQL: it has foreign keys, from it or to it
+	policed     bool // row security applies, and can skip a write without a word
 	deferred    bool // some constraint is only checked at commit
 }
 

@@ -1,0 +1,138 @@
+package sqldb
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A Guard spells the condition on which a [Merge] may replace a row. It is given
+// the expressions for that row's columns, for the new row's, and for its bound:
+// the bytes that follow its values.
+type Guard func(old, next func(*Column) string, bound string) string
+
+var errGuard = NewConflict("a row is not as it was assumed to be")
+
+// boundColumn stands for the bound of a guarded row.
+var boundColumn = &Column{Kind: Bytes, cast: "bytea"}
+
+// Blob spells constant bytes.
+func (c *Conn) Blob(b string) string {
+	if _, ok := c.Dialect.(postgres); ok {
+		return fmt.Sprintf("decode('%x', 'hex')", b)
+	}
+	return fmt.Sprintf("x'%x'", b)
+}
+
+// CanMerge reports whether t takes a [Merge], and skips no write in silence. On
+// MySQL a Merge could hit another row through a second unique index.
+func (c *Conn) CanMerge(t *Table) bool {
+	_, anyIndex := c.Dialect.(mysql)
+	return !t.Triggers && !t.policed && (!anyIndex || len(t.Indexes) <= 1)
+}
+
+// SharesBounds reports whether a guard sees only the lowest bound of its statement.
+func (c *Conn) SharesBounds() bool {
+	_, shares := c.Dialect.(mysql)
+	return shares
+}
+
+// Submit is Apply for statements that either fail or do all their work, so that
+// nothing need be counted. On a pipeline it does not wait, and a later call fails.
+func (c *Conn) Submit(ctx context.Context, statements ...Statement) error {
+	if _, ok := c.Dialect.(postgres); !ok {
+		return c.Apply(ctx, statements...)
+	}
+	statements = slices.DeleteFunc(statements, Statement.isEmpty)
+	if sizeOf(statements) > postgresChunk {
+		return NewConflict("the rows are too large for one statement")
+	}
+	text, args := c.combine(statements)
+	return c.Ahead(func() error { return c.Exec(ctx, text, args...) })
+}
+
+// postgresMerge spells a Merge, as queries for WITH of which the last is called name.
+//
+// ON CONFLICT could not see a row's bound. A guard that does not hold must end the
+// transaction, whose commit is already on its way, and a failed cast is the one
+// error that plain SQL can raise in words of its own.
+func postgresMerge(s Statement, name string, others int) (text string, cols []*Column) {
+	t := s.Table
+	cols = slices.Concat(t.Key, s.Set)
+	insert := "INSERT INTO " + t.SQL + " (" + list(cols, quotedName) + ") OVERRIDING SYSTEM VALUE SELECT " + list(cols, unnested)
+	sets, where := postgresSets(s)
+	if s.Guard != nil {
+		old := func(col *Column) string { return "t." + col.sql }
+		next := func(col *Column) string { return unnested(slices.Index(cols, col), col) }
+		where += " AND CASE WHEN " + s.Guard(old, next, unnested(len(cols), boundColumn)) +
+			" THEN 't' ELSE 'cdcapply wrote before it read, and will now read first; this is no fault' END::boolean"
+		cols = append(cols, boundColumn)
+	}
+	update := "SELECT u.n FROM " + t.SQL + " t, " + name + "_rows u WHERE " + where
+	if len(sets) > 0 {
+		update = "UPDATE " + t.SQL + " t SET " + strings.Join(sets, ", ") + " FROM " + name + "_rows u WHERE " + where + " RETURNING u.n"
+	}
+	return fmt.Sprintf("%[1]s_rows AS %[2]s, %[1]s_found AS (%[3]s), %[1]s AS (%[4]s FROM %[1]s_rows u WHERE u.n NOT IN (SELECT n FROM %[1]s_found) RETURNING 1)",
+		name, unnest(cols, others), update, insert), cols
+}
+
+func (postgres) mergeRows(ctx context.Context, c *Conn, s Statement) error { return c.Submit(ctx, s) }
+
+func (mysql) mergeRows(ctx context.Context, c *Conn, s Statement) error {
+	t := s.Table
+	cols := slices.Concat(t.Key, s.Set)
+	old := func(col *Column) string { return col.sql }
+	next := func(col *Column) string { return "VALUES(" + col.sql + ")" }
+	// This comes first, to see the row as it was. An overflow is an error in any sql_mode.
+	sets := t.Key[0].sql + " = " + t.Key[0].sql
+	if s.Guard != nil {
+		lowest := slices.MinFunc(s.Rows, func(a, b []Value) int { return bytes.Compare(a[len(cols)].Text, b[len(cols)].Text) })
+		sets = fmt.Sprintf("%[1]s = IF(~0 + IF(%[2]s, 0, 1), %[1]s, NULL)", s.Set[0].sql, s.Guard(old, next, c.Blob(lowest[len(cols)].Str())))
+	}
+	if more := assignments(s.Write, next); more != "" {
+		sets += ", " + more
+	}
+	return insertValues(ctx, c, t, "INSERT INTO "+t.SQL, " ON DUPLICATE KEY UPDATE "+sets, cols, s.Rows, mysqlParams)
+}
+
+// purgeRows deletes many rows with each statement, whatever the snapshot shows.
+func (d mysql) purgeRows(ctx context.Context, c *Conn, t *Table, keys [][]Value) error {
+	for _, chunk := range chunks(keys, 200, chunkSize) {
+		matches := strings.Repeat(" OR "+keyMatches(d, t), len(chunk))[len(" OR "):]
+		if _, err := c.exec(ctx, "DELETE FROM "+t.SQL+" WHERE "+matches, false, appendArgs(nil, d, t.Key, chunk...)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d sqlite) mergeRows(ctx context.Context, c *Conn, s Statement) error {
+	t := s.Table
+	cols := slices.Concat(t.Key, s.Set)
+	next := func(col *Column) string { return "excluded." + col.sql }
+	text := "INSERT OR ABORT INTO " + t.SQL + " AS t (" + list(cols, quotedName) + ") VALUES (?" + strings.Repeat(", ?", len(cols)-1) +
+		") ON CONFLICT (" + list(t.Key, quotedName) + ") DO " + upsertAction(s, next)
+	if s.Guard != nil {
+		cols = append(cols, boundColumn)
+		text += " WHERE " + s.Guard(func(col *Column) string { return "t." + col.sql }, next, fmt.Sprint("?", len(cols)))
+	}
+	var args []any
+	for _, row := range s.Rows {
+		args = appendArgs(args[:0], d, cols, row)
+		if n, err := c.exec(unwatched{ctx}, text, true, args); err != nil {
+			return err
+		} else if n == 0 && s.Guard != nil {
+			return errGuard
+		}
+	}
+	return nil
+}
+
+func upsertAction(s Statement, next func(*Column) string) string {
+	if sets := assignments(s.Write, next); sets != "" {
+		return "UPDATE SET " + sets
+	}
+	return "NOTHING"
+}
