@@ -16,7 +16,8 @@ import (
 
 // Transactions are the settings for applying source transactions whole, so that
 // every commit shows a state that the source had. docs/transactions.md has what
-// that takes of the connector. Topic, Decode and Store are required.
+// that takes of the connector. Topic, Decode and Store are required. Package
+// replicate fills them in for Debezium.
 //
 // The consumer then joins no group. One process reads all partitions, and any
 // other with the same Store stands by. All streams must be in source order, and

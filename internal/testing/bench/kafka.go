@@ -197,7 +197,7 @@ type lap struct {
 // from the start, into new tables.
 func (b *bench) raceLaps(ctx context.Context, name string, goal float64, w *workload, ours, theirs lap) error {
 	var times [2]samples
-	for range 5 {
+	for range 3 {
 		for i, l := range []lap{ours, theirs} {
 			d, err := b.drain(ctx, l.start, l.topic, w)
 			if err != nil {

@@ -43,7 +43,7 @@ func (p *proxy) before(database string, ends *stops) (string, error) {
 
 // serve closes the client's connection at any failure, which the client then reports.
 func (p *proxy) serve(client net.Conn) {
-	defer client.Close()
+	defer func() { _ = client.Close() }()
 	server, err := net.Dial("tcp", p.server)
 	if err != nil {
 		return
@@ -79,8 +79,8 @@ func relay(to, from net.Conn, delay time.Duration, arrived func()) {
 	for p := range packets {
 		time.Sleep(time.Until(p.due))
 		if _, err := to.Write(p.data); err != nil {
-			from.Close()
+			_ = from.Close() // which ends the packets
 		}
 	}
-	to.Close()
+	_ = to.Close()
 }

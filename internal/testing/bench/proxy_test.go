@@ -18,7 +18,7 @@ func TestProxyCountsRoundTrips(t *testing.T) {
 	defer func() { testdb.Require(t, ends.end()) }()
 	conn, err := pgx.Connect(t.Context(), url)
 	testdb.Require(t, err)
-	defer conn.Close(t.Context())
+	defer func() { testdb.Require(t, conn.Close(t.Context())) }()
 
 	wire.trips.Store(0)
 	for _, statements := range []string{"BEGIN", "SELECT 1; SELECT 2", "COMMIT"} {

@@ -90,7 +90,7 @@ func consumeDump(_ context.Context, path string, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }() // it is only read
 	rows, lines := map[string]map[string]any{}, bufio.NewScanner(file)
 	for lines.Scan() {
 		var record dumped

@@ -20,9 +20,10 @@ const (
 
 func createTable(kind dburl.Kind, name string) string {
 	key, timestamp := "bigint", "timestamp"
-	if kind == dburl.SQLite {
+	switch kind {
+	case dburl.SQLite:
 		key = "INTEGER" // the row id, which needs no index
-	} else if kind == dburl.MySQL {
+	case dburl.MySQL:
 		timestamp = "datetime(6)"
 	}
 	return "CREATE TABLE " + name + " (id " + key + ` PRIMARY KEY, account integer, active boolean, name text, note text,
