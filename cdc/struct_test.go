@@ -49,7 +49,10 @@ func TestStructsMergeAsTheirJSONDoes(t *testing.T) {
 			for _, e := range log {
 				outcome, err := cdc.NewApplier(s).WithColumns(columns).Apply(t.Context(), e)
 				outcomes[i] = append(outcomes[i], fmt.Sprint(outcome, err))
-				for r := range s.Scan(t.Context()) {
+				for r, err := range s.Scan(t.Context()) {
+					if err != nil {
+						t.Fatal(err)
+					}
 					records[i] = append(records[i], r)
 				}
 			}

@@ -63,7 +63,10 @@ func TestTablesOfTheFirstReleaseKeepTheirKeys(t *testing.T) {
 				}
 				feed(d, messages[1])
 				got := map[string]string{}
-				for record := range table.Scan(t.Context()) {
+				for record, err := range table.Scan(t.Context()) {
+					if err != nil {
+						t.Fatal(err)
+					}
 					got[record.Key] = string(record.Value["v"])
 				}
 				if diff := cmp.Diff(map[string]string{c.key: "1"}, got); diff != "" {

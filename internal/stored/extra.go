@@ -45,8 +45,9 @@ const (
 // The first two bytes of an Extra of which a newer whole row or delete leaves nothing:
 // it has only cells, or a Seen and no section that outlasts a row.
 const (
-	OnlyCells           = string(rune(firstFormat)) + string(rune(hasCells))
-	SeenFirst, SeenLast = string(rune(seenFormat)) + "\x00", string(rune(seenFormat)) + string(rune(hasSteps|seenDelete|hasCells))
+	OnlyCells = string(rune(firstFormat)) + string(rune(hasCells))
+	SeenFirst = string(rune(seenFormat)) + "\x00"
+	SeenLast  = string(rune(seenFormat)) + string(rune(hasSteps|seenDelete|hasCells))
 )
 
 var errExtra = errors.New("a record's stored state is damaged")
