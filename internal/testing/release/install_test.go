@@ -102,11 +102,16 @@ func TestInstallFromOutside(t *testing.T) {
 				runExamples(t, dir, env)
 			}
 
-			run(t, bin, env, "go", "install", module+"/examples/replay@"+tag, module+"/examples/sink@"+tag)
+			run(t, bin, env, "go", "install", module+"/examples/...@"+tag)
 			if got := run(t, bin, nil, filepath.Join(bin, "replay")); !strings.HasPrefix(got, "{") {
 				t.Errorf("replay printed %q, want rows", got)
 			}
-			run(t, bin, nil, filepath.Join(bin, "sink"), "run", "-h")
+			if got := run(t, bin, nil, filepath.Join(bin, "sink"), "version"); !strings.Contains(got, tag) {
+				t.Errorf("sink version printed %q, want %s", got, tag)
+			}
+			run(t, bin, nil, filepath.Join(bin, "restore"))
+			run(t, bin, nil, filepath.Join(bin, "dirtyread"), "-h")
+			run(t, bin, nil, filepath.Join(bin, "cdccheck"), "-h")
 		})
 	}
 }
