@@ -64,10 +64,11 @@ func (b *bench) countTrips(ctx context.Context, layout sqlstore.Layout, connect 
 	var trips samples
 	var offset int64
 	for batch := range slices.Chunk(slices.Concat(w.fill, w.changes), w.events) {
-		messages := make([]cdc.Message, len(batch))
+		var messages []cdc.Message
 		for i := range batch {
-			messages[i].Key, messages[i].Value = batch[i].envelope(true)
-			messages[i].Offset, offset = offset, offset+1
+			for _, r := range batch[i].records() {
+				messages, offset = append(messages, cdc.Message{Key: r.Key, Value: r.Value, Offset: offset}), offset+1
+			}
 		}
 		wire.trips.Store(0)
 		if _, err := feed.Apply(ctx, messages...); err != nil {
