@@ -67,6 +67,13 @@ func run(ctx context.Context, kind dburl.Kind) (err error) {
 	if err := cluster.AddConnector(ctx, "demo", connector); err != nil {
 		return err
 	}
+	// A sink that is started at once should find the whole snapshot. Debezium calls
+	// each table's last row "last" or "last_in_data_collection".
+	for _, table := range []string{"customers", "products", "orders"} {
+		if err := cluster.AwaitText(ctx, "demo."+pipeline.Qualified(source, table), `"snapshot":"last`, 1); err != nil {
+			return err
+		}
+	}
 
 	fmt.Printf(`
 SOURCE='%s'
