@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -12,9 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/cdcapply/cdcapply/internal/app/dburl"
 	"github.com/cdcapply/cdcapply/internal/testing/pipeline"
-	"github.com/cdcapply/cdcapply/internal/testing/testdb"
 )
 
 var (
@@ -27,11 +24,12 @@ var (
 // Debezium's CloudEvents converter, through kills, a change of the schema and an
 // outage of the registry.
 func TestAvroPipeline(t *testing.T) {
-	if os.Getenv("CDCAPPLY_PIPELINE") != "1" {
-		t.Skip("takes minutes and needs Java and Maven; run: CDCAPPLY_PIPELINE=1 go test -v -run Avro ./internal/testing/pipeline")
-	}
-	r, registry := newAvroRig(t), newApicurio(t)
+	realTest(t)
+	r, registry := newShop(t, pipeline.PostgresSource), newApicurio(t)
+	// Apicurio's converter would send the default for a NULL, and has no setting against it.
+	run(t, r.source, "ALTER TABLE wide ALTER fallback DROP DEFAULT")
 	feeds := []feed{avroWide, avroFlat, cloudNotes}
+	r.createTopics(t, feeds...)
 	must(t, r.load.commit(t.Context(), 300))
 	r.connectAvro(t, registry)
 
@@ -92,26 +90,6 @@ func TestAvroPipeline(t *testing.T) {
 	}
 }
 
-func newAvroRig(t *testing.T) *rig {
-	r := &rig{plugin: pipeline.PostgresSource, kind: dburl.Postgres, sink: filepath.Join(t.TempDir(), "sink"), logs: t.TempDir()}
-	if out, err := exec.Command("go", "build", "-o", r.sink, "../../../examples/sink").CombinedOutput(); err != nil {
-		t.Fatalf("building the sink: %v\n%s", err, out)
-	}
-	r.source = r.newSource(t)
-	// Apicurio's converter would send the default for a NULL, and has no setting against it.
-	run(t, r.source, "ALTER TABLE wide ALTER fallback DROP DEFAULT")
-	r.load = newWorkload(r.source, *seed)
-
-	var err error
-	r.targets, err = testdb.Start(t.Context(), r.kind, testdb.Options{})
-	must(t, err)
-	t.Cleanup(func() { must(t, r.targets.Stop()) })
-	r.cluster, err = pipeline.Start(t.Context(), pipeline.Options{Plugins: []pipeline.Plugin{r.plugin, pipeline.AvroConverter}})
-	must(t, err)
-	t.Cleanup(func() { must(t, r.cluster.Stop()) })
-	return r
-}
-
 // connectAvro starts the connectors, and waits until their snapshots are saved.
 func (r *rig) connectAvro(t *testing.T, registry *apicurio) {
 	avro := func(settings ...string) pipeline.Config {
@@ -137,7 +115,6 @@ func (r *rig) connectAvro(t *testing.T, registry *apicurio) {
 			"value.converter.serializer.type": "json", "value.converter.data.serializer.type": "json",
 		}},
 	} {
-		must(t, r.cluster.CreateTopic(t.Context(), r.topic(c.feed), partitions, nil))
 		must(t, r.cluster.AddConnector(t.Context(), c.connector, r.cluster.Source(c.connector, r.source, c.table.name).With(c.config)))
 	}
 	for _, f := range []feed{avroWide, avroFlat, cloudNotes} {

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 
 	"github.com/cdcapply/cdcapply/internal/testing/testdb"
 )
@@ -35,8 +36,13 @@ const AvroConverter Plugin = "avro"
 // kafkaProfile holds the broker and Connect themselves.
 const kafkaProfile = "kafka"
 
+// maven lets one Maven run at a time, since two can damage its local repository.
+var maven sync.Mutex
+
 // jars returns the folder of a profile's jars, which Maven fills on first use.
 func jars(ctx context.Context, profile string) (string, error) {
+	maven.Lock()
+	defer maven.Unlock()
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", err

@@ -169,7 +169,7 @@ func (c *Cluster) serve(ctx context.Context, name, class string, ready func(cont
 
 // java runs a main class. No JMX port is opened.
 func (c *Cluster) java(ctx context.Context, class string, args ...string) *exec.Cmd {
-	flags := []string{"-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote"}
+	flags := []string{"-Xmx768m", "-XX:+UseSerialGC", "-XX:MetaspaceSize=192m", "-XX:TieredStopAtLevel=1", "-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote"}
 	if c.opts.FullSpeed {
 		flags = []string{"-Xms1g", "-Xmx2g", "-XX:+UseParallelGC"}
 	}

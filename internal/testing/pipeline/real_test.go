@@ -2,9 +2,6 @@ package pipeline_test
 
 import (
 	"flag"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"testing"
 
 	"github.com/cdcapply/cdcapply/internal/testing/pipeline"
@@ -22,10 +19,12 @@ var (
 // Debezium connectors send through real Kafka. Its parts run in order, and the
 // later ones use the topics that the storm filled.
 func TestRealPipeline(t *testing.T) {
-	sink := buildSink(t)
+	realTest(t)
 	for _, plugin := range []pipeline.Plugin{pipeline.PostgresSource, pipeline.MySQLSource, pipeline.MariaDBSource} {
 		t.Run(string(plugin), func(t *testing.T) {
-			r := newRig(t, plugin, sink)
+			t.Parallel()
+			r := newShop(t, plugin)
+			r.createTopics(t, feeds...)
 			if !t.Run("storm", r.storm) {
 				return
 			}
@@ -40,16 +39,4 @@ func TestRealPipeline(t *testing.T) {
 			t.Run("failover", r.failover)
 		})
 	}
-}
-
-// buildSink skips the test unless the real pipeline is asked for.
-func buildSink(t *testing.T) string {
-	if os.Getenv("CDCAPPLY_PIPELINE") != "1" {
-		t.Skip("takes minutes and needs Java and Maven; run: CDCAPPLY_PIPELINE=1 go test -v -timeout 30m ./internal/testing/pipeline")
-	}
-	sink := filepath.Join(t.TempDir(), "sink")
-	if out, err := exec.Command("go", "build", "-o", sink, "../../../examples/sink").CombinedOutput(); err != nil {
-		t.Fatalf("building the sink: %v\n%s", err, out)
-	}
-	return sink
 }

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -54,57 +53,51 @@ type rig struct {
 	source  *testdb.DB
 	targets *testdb.Server
 	load    *workload
+	feeds   []feed // whose topics it has made
 	fences  int
 }
 
-func newRig(t *testing.T, plugin pipeline.Plugin, sink string) *rig {
-	ctx := t.Context()
-	r := &rig{plugin: plugin, kind: dburl.MySQL, sink: sink, logs: t.TempDir()}
-	if plugin == pipeline.PostgresSource {
-		r.kind = dburl.Postgres
-	}
-	// Java starts while the databases do.
-	cluster := sync.OnceValues(func() (*pipeline.Cluster, error) {
-		return pipeline.Start(ctx, pipeline.Options{Plugins: []pipeline.Plugin{plugin}})
-	})
-	go cluster() //nolint:errcheck // it is asked again
-	t.Cleanup(func() {
-		if c, err := cluster(); err == nil {
-			must(t, c.Stop())
-		}
-	})
-	r.source = r.newSource(t)
-	var err error
-	if plugin == pipeline.MariaDBSource {
-		r.targets, err = pipeline.StartMariaDB(ctx, testdb.Options{})
-	} else {
-		r.targets, err = testdb.Start(ctx, r.kind, testdb.Options{})
-	}
+// newRig takes the plugin's stage, and starts a source with an empty database.
+func newRig(t *testing.T, plugin pipeline.Plugin, database string) *rig {
+	sink, err := sinkProgram()
 	must(t, err)
-	t.Cleanup(func() { must(t, r.targets.Stop()) })
-	r.cluster, err = cluster()
-	must(t, err)
+	s := stages[plugin]
+	s.take(t)
+	r := &rig{plugin: plugin, kind: s.kind, sink: sink, logs: t.TempDir(), cluster: s.cluster, targets: s.targets}
+	r.source = r.newSource(t, database)
 	t.Cleanup(func() {
 		if t.Failed() && *keep != "" {
-			if err := r.save(filepath.Join(*keep, string(plugin))); err != nil {
-				t.Error(err)
-			}
+			must(t, r.save(filepath.Join(*keep, t.Name())))
 		}
 	})
+	return r
+}
 
+// newShop is a rig with the empty tables that the workload changes.
+func newShop(t *testing.T, plugin pipeline.Plugin) *rig {
+	r := newRig(t, plugin, "shop")
+	r.createShop(t)
 	r.load = newWorkload(r.source, *seed)
+	return r
+}
+
+func (r *rig) createShop(t *testing.T) {
+	run(t, r.source, append(schema(r.kind, tables...), pipeline.CreateSignals)...)
+}
+
+func (r *rig) createTopics(t *testing.T, feeds ...feed) {
 	for _, f := range feeds {
 		var settings map[string]string
 		if f.table.name == prices.name {
 			settings = compacted
 		}
-		must(t, r.cluster.CreateTopic(ctx, r.topic(f), partitions, settings))
+		must(t, r.cluster.CreateTopic(t.Context(), r.topic(f), partitions, settings))
 	}
-	return r
+	r.feeds = append(r.feeds, feeds...)
 }
 
-// newSource starts a server, and makes the empty tables on it.
-func (r *rig) newSource(t *testing.T) *testdb.DB {
+// newSource starts a server, and makes an empty database on it.
+func (r *rig) newSource(t *testing.T, database string) *testdb.DB {
 	var server *testdb.Server
 	var err error
 	if r.plugin == pipeline.MariaDBSource {
@@ -114,10 +107,9 @@ func (r *rig) newSource(t *testing.T) *testdb.DB {
 	}
 	must(t, err)
 	t.Cleanup(func() { must(t, server.Stop()) })
-	db, err := server.Create(t.Context(), "shop")
+	db, err := server.Create(t.Context(), database)
 	must(t, err)
 	t.Cleanup(func() { db.Close() })
-	run(t, db, append(schema(r.kind, tables...), pipeline.CreateSignals)...)
 	return db
 }
 
@@ -188,7 +180,7 @@ func (r *rig) save(dir string) error {
 		text, err := os.ReadFile(filepath.Join(r.cluster.LogDir(), name))
 		errs = append(errs, err, os.WriteFile(filepath.Join(dir, name), text, 0o644))
 	}
-	for _, f := range feeds {
+	for _, f := range r.feeds {
 		errs = append(errs, r.saveTopic(dir, r.topic(f)))
 	}
 	return errors.Join(errs...)

@@ -38,9 +38,12 @@ const (
 // TestRealTransactions moves money between three tables while sinks, Connect and
 // the broker are killed. Readers of the copies must never see the sums differ.
 func TestRealTransactions(t *testing.T) {
-	sink := buildSink(t)
+	realTest(t)
 	for _, plugin := range []pipeline.Plugin{pipeline.PostgresSource, pipeline.MySQLSource} {
-		t.Run(string(plugin), func(t *testing.T) { newBank(t, plugin, sink).storm(t) })
+		t.Run(string(plugin), func(t *testing.T) {
+			t.Parallel()
+			newBank(t, plugin).storm(t)
+		})
 	}
 }
 
@@ -51,8 +54,8 @@ type bank struct {
 	ids                            atomic.Int64
 }
 
-func newBank(t *testing.T, plugin pipeline.Plugin, sink string) *bank {
-	b := &bank{rig: newRig(t, plugin, sink)}
+func newBank(t *testing.T, plugin pipeline.Plugin) *bank {
+	b := &bank{rig: newRig(t, plugin, "bank")}
 	b.ids.Store(tellers * accountsEach)
 	if b.kind == dburl.MySQL {
 		admin, _, err := dburl.Open(b.source.AdminURL)

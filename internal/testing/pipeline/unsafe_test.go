@@ -57,7 +57,8 @@ func (r *rig) failover(t *testing.T) {
 	}
 
 	must(t, r.cluster.RemoveConnector(t.Context(), f.connector))
-	r.source = r.newSource(t)
+	r.source = r.newSource(t, r.source.Name)
+	r.createShop(t)
 	const id = -fenceRows // of the first fence, so long since written
 	run(t, r.source, addColumn, fmt.Sprintf("INSERT INTO wide (id, n) VALUES (%d, 0)", id))
 	r.connect(t, f.connector, pipeline.Config{"snapshot.mode": "no_data"})

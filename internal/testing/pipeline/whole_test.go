@@ -4,15 +4,11 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
-	"github.com/cdcapply/cdcapply/internal/app/dburl"
 	"github.com/cdcapply/cdcapply/internal/testing/pipeline"
 	"github.com/cdcapply/cdcapply/internal/testing/testdb"
 )
@@ -21,9 +17,7 @@ import (
 // one and into one with its own schema, while it is written to and migrated and
 // the sinks are killed. No statement is run on a copy.
 func TestRealPipelineOfADatabase(t *testing.T) {
-	if os.Getenv("CDCAPPLY_PIPELINE") != "1" {
-		t.Skip("takes minutes and needs Java and Maven; run it with CDCAPPLY_PIPELINE=1")
-	}
+	realTest(t)
 	r := newLibraryRig(t)
 	lanes := []*lane{r.newCopy(t, "empty", "-own-schema", "cdc"), r.newCopy(t, "own")}
 	run(t, lanes[1].db, librarySchema)
@@ -34,7 +28,7 @@ func TestRealPipelineOfADatabase(t *testing.T) {
 
 	random, transactions := rand.New(rand.NewPCG(*seed, 0)), 0
 	for _, migration := range append(libraryMigrations, "") {
-		for range 300 {
+		for range *changes / 30 {
 			run(t, r.source, libraryTransaction(random))
 			transactions++
 			time.Sleep(10 * time.Millisecond)
@@ -73,27 +67,8 @@ func TestRealPipelineOfADatabase(t *testing.T) {
 // newLibraryRig returns once the connector has sent its snapshot.
 func newLibraryRig(t *testing.T) *rig {
 	ctx := t.Context()
-	r := &rig{kind: dburl.Postgres, sink: filepath.Join(t.TempDir(), "sink"), logs: t.TempDir()}
-	if out, err := exec.Command("go", "build", "-o", r.sink, "../../../examples/sink").CombinedOutput(); err != nil {
-		t.Fatalf("building the sink: %v\n%s", err, out)
-	}
-	var err error
-	r.targets, err = pipeline.StartSource(ctx, r.kind)
-	must(t, err)
-	t.Cleanup(func() { must(t, r.targets.Stop()) })
-	r.source, err = r.targets.Create(ctx, "library")
-	must(t, err)
-	t.Cleanup(func() { r.source.Close() })
+	r := newRig(t, pipeline.PostgresSource, "library")
 	run(t, r.source, librarySchema, libraryRows)
-
-	r.cluster, err = pipeline.Start(ctx, pipeline.Options{Plugins: []pipeline.Plugin{pipeline.PostgresSource}})
-	must(t, err)
-	t.Cleanup(func() {
-		if t.Failed() && *keep != "" {
-			must(t, os.CopyFS(filepath.Join(*keep, "database"), os.DirFS(r.logs)))
-		}
-		must(t, r.cluster.Stop())
-	})
 	config := r.cluster.Source("app", r.source).With(pipeline.WholeDatabase(r.source), pipeline.Config{
 		"provide.transaction.metadata": "true",
 		"table.include.list":           `(?!public\.visits_).*`, // partitions would be in the snapshot a second time
@@ -126,7 +101,7 @@ func (r *rig) newCopy(t *testing.T, name string, flags ...string) *lane {
 // compares by itself, and does not rely on the sink's verify.
 func (l *lane) awaitEqual(t *testing.T) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer cancel()
 	var differences []string
 	err := pipeline.Await(ctx, "the copy to equal its source", func() (bool, error) {
