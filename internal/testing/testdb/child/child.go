@@ -132,8 +132,15 @@ func atExit(script string, args ...string) (release func(), err error) {
 	if err := sh.Start(); err != nil {
 		return nil, err
 	}
+	// Waiting also keeps the garbage collector from closing the shell's input,
+	// should the caller drop release.
+	done := make(chan struct{})
+	go func() {
+		_ = sh.Wait() // reports the kill
+		close(done)
+	}()
 	return func() {
 		_ = sh.Process.Kill() // fails only if it has ended
-		_ = sh.Wait()         // reports the kill
+		<-done
 	}, nil
 }
