@@ -19,10 +19,17 @@ func (c *Cluster) CreateTopic(ctx context.Context, name string, partitions int32
 	for setting, value := range settings {
 		configs[setting] = &value
 	}
-	if _, err := c.Admin.CreateTopic(ctx, partitions, 1, configs, name); err != nil {
+	err := Await(ctx, "a live broker", func() (bool, error) {
+		_, err := c.Admin.CreateTopic(ctx, partitions, 1, configs, name)
+		if errors.Is(err, kerr.InvalidReplicationFactor) { // on a busy machine it can miss its heartbeats for a while
+			return false, nil
+		}
+		return true, err
+	})
+	if err != nil {
 		return fmt.Errorf("creating topic %s: %w", name, err)
 	}
-	_, err := c.ends(ctx, name)
+	_, err = c.ends(ctx, name)
 	return err
 }
 
