@@ -79,7 +79,8 @@ type HeadScanner[K comparable, V any] interface {
 	ScanHeads(ctx context.Context, markers bool) iter.Seq2[Record[K, V], error]
 }
 
-// ScanHeads is [HeadScanner.ScanHeads] for any store.
+// ScanHeads scans any store for a caller who needs no values, which is quicker if
+// it is a [HeadScanner]. Delete markers are left out unless markers is set.
 func ScanHeads[K comparable, V any](ctx context.Context, s Store[K, V], markers bool) iter.Seq2[Record[K, V], error] {
 	if s, ok := s.(HeadScanner[K, V]); ok {
 		return s.ScanHeads(ctx, markers)

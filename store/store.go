@@ -84,8 +84,8 @@ type Slot[K comparable, V any] struct {
 	// Change is set by decide, and says what to save.
 	Change Change
 	// OnlyVersion is set by decide on a Changed slot whose state and value are
-	// as they were loaded, as after a re-send. It is saved all the same, but a
-	// store that reports changes leaves it out.
+	// as they were loaded, as after a re-send. It is saved all the same. A store
+	// that reports changes leaves it out, and others ignore the field.
 	OnlyVersion bool
 	// Schema is that of the newest event that decide applied to the slot, or
 	// nil. A store with typed columns converts Value by it, and others ignore it.

@@ -14,9 +14,9 @@ type Transactor interface {
 	// can go on. After any other error it should return; Transact knows the cause.
 	Transact(ctx context.Context, o TransactOptions, f func(ctx context.Context) error) error
 
-	// Ties says which rows depend on others, and so are best saved together. It
-	// waits for no writer, and is cheap enough to be asked for every batch.
-	Ties(ctx context.Context) (Ties, error)
+	// Constraints says which rows depend on others, and so are best saved together.
+	// It waits for no writer, and is cheap enough to be asked for every batch.
+	Constraints(ctx context.Context) (Constraints, error)
 }
 
 // TransactOptions are those of one call of [Transactor.Transact].
@@ -28,8 +28,8 @@ type TransactOptions struct {
 	NoParking bool
 }
 
-// Ties are the constraints that hold between a table's rows and other rows.
-type Ties struct {
+// Constraints say how a table's rows depend on other rows.
+type Constraints struct {
 	_ struct{}
 
 	// Table is the table's name, as the Parents of other stores spell it.

@@ -16,8 +16,8 @@ func (m *member) isEarly(p *part, err error) bool {
 	if cdc.CodeOf(err) != "too-many-parked" || m.Match == nil || m.catchUp || !slices.ContainsFunc(p.pieces, func(piece piece) bool { return piece.snapshot }) {
 		return false
 	}
-	ties, err := readTies(p.done, p.Stream)
-	if err != nil || !slices.ContainsFunc(ties.Parents, func(name string) bool { return name != ties.Table }) {
+	constraints, err := readConstraints(p.done, p.Stream)
+	if err != nil || !slices.ContainsFunc(constraints.Parents, func(name string) bool { return name != constraints.Table }) {
 		return false
 	}
 	// A streamed change shows that the snapshot is over, and the parents will not

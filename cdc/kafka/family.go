@@ -18,20 +18,20 @@ type family struct {
 	bound bool
 }
 
-func readTies(ctx context.Context, s *stream.Stream) (ties store.Ties, err error) {
+func readConstraints(ctx context.Context, s *stream.Stream) (constraints store.Constraints, err error) {
 	if t := insideOf(s).Transactor(); t != nil {
-		if ties, err = t.Ties(ctx); err != nil {
+		if constraints, err = t.Constraints(ctx); err != nil {
 			err = fmt.Errorf("reading the foreign keys: %w", err)
 		}
 	}
-	return ties, err
+	return constraints, err
 }
 
 // relate takes in foreign keys that were read anew.
-func (ts *tables) relate(t *table, ties store.Ties) {
+func (ts *tables) relate(t *table, constraints store.Constraints) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	t.ties = ties
+	t.constraints = constraints
 	ts.regroup()
 }
 
@@ -42,7 +42,7 @@ func (ts *tables) regroup() {
 	home := map[*table]*family{}
 	for _, topic := range slices.Sorted(maps.Keys(ts.byTopic)) {
 		if t := ts.byTopic[topic]; home[t] == nil {
-			all, named[t.ties.Table], home[t] = append(all, t), append(named[t.ties.Table], t), &family{tables: []*table{t}, bound: t.ties.Unique}
+			all, named[t.constraints.Table], home[t] = append(all, t), append(named[t.constraints.Table], t), &family{tables: []*table{t}, bound: t.constraints.Unique}
 		}
 	}
 	rank := map[*table]int{}
@@ -53,7 +53,7 @@ func (ts *tables) regroup() {
 			return
 		}
 		rank[t] = 0
-		for _, name := range t.ties.Parents {
+		for _, name := range t.constraints.Parents {
 			for _, parent := range named[name] {
 				visit(parent)
 				if ours, theirs := home[t], home[parent]; ours != theirs {

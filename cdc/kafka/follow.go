@@ -73,7 +73,7 @@ func (m *member) open(topic string, find func() (*stream.Stream, error), size in
 	m.running.Go(func() {
 		defer goOn()
 		var s *stream.Stream
-		var ties store.Ties
+		var constraints store.Constraints
 		err := m.persist(m.done, m.chores, fmt.Sprintf("the table of topic %q to open", topic), goOn, func() (err error) {
 			if s == nil {
 				if s, err = find(); err != nil {
@@ -81,7 +81,7 @@ func (m *member) open(topic string, find func() (*stream.Stream, error), size in
 					return err
 				}
 			}
-			ties, err = readTies(m.done, s)
+			constraints, err = readConstraints(m.done, s)
 			return err
 		})
 		switch {
@@ -94,7 +94,7 @@ func (m *member) open(topic string, find func() (*stream.Stream, error), size in
 		case err != nil:
 			m.fail(topic, fmt.Errorf("topic %q: %w", topic, err))
 		default:
-			m.add(topic, s, ties)
+			m.add(topic, s, constraints)
 		}
 	})
 	<-over

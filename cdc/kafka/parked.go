@@ -52,9 +52,9 @@ func (m *member) retryParked(ctx context.Context, t *table) (rows int64, reason 
 			return nil
 		}
 		// The cause may be a foreign key that is newer than this run.
-		ties, err := readTies(ctx, t.Stream)
+		constraints, err := readConstraints(ctx, t.Stream)
 		if err == nil {
-			m.tables.relate(t, ties)
+			m.tables.relate(t, constraints)
 		}
 		return err
 	})

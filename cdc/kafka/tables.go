@@ -38,8 +38,8 @@ type table struct {
 	// What the last looks found:
 	parked, halfDone atomic.Int64
 
-	ties     store.Ties // guarded by the mutex of tables
-	workload            // the pump's
+	constraints store.Constraints // guarded by the mutex of tables
+	workload                      // the pump's
 }
 
 // tables says what has become of each topic that the member has met.
@@ -132,12 +132,12 @@ func (ts *tables) stopped() error {
 }
 
 // add starts to read a topic into a stream.
-func (m *member) add(topic string, s *stream.Stream, ties store.Ties) {
+func (m *member) add(topic string, s *stream.Stream, constraints store.Constraints) {
 	ts := m.tables
 	ts.mu.Lock()
 	t := ts.byStream[s]
 	if t == nil {
-		t = &table{Stream: s, inside: insideOf(s), topic: topic, ties: ties}
+		t = &table{Stream: s, inside: insideOf(s), topic: topic, constraints: constraints}
 		t.done, t.stop = context.WithCancelCause(m.done)
 		ts.byStream[s] = t
 		m.running.Go(func() { m.tend(t, m.checkHalfDone) })

@@ -46,8 +46,10 @@ func (o overlap) check() error {
 type storeReader[K comparable, V any] struct{ *Table[K, V] }
 
 func (r storeReader[K, V]) Equal(column string, a, b json.RawMessage) bool {
-	s, ok := r.store.(comparer)
-	return ok && s.Equal(column, a, b)
+	s, ok := r.store.(interface {
+		RoundsAlike(column string, a, b json.RawMessage) bool
+	})
+	return ok && s.RoundsAlike(column, a, b)
 }
 
 // Rows yields only keys, which is all that a check takes from its target. Those

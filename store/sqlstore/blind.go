@@ -17,13 +17,21 @@ import (
 // as if no key had a record. The SQL decides nothing: it fails the transaction if
 // it meets a record that might have made a difference.
 
-// mayWriteFirst reports whether a batch's records are worth assuming. What the
-// table's other parts are told depends on them, and so do triggers' checks.
+// mayWriteFirst reports whether a batch may do without its records.
 func (t *txn) mayWriteFirst(skipValue []bool) bool {
-	return !t.alone && !t.x.mustRead && len(skipValue) > 0 && !slices.Contains(skipValue, false) &&
-		t.meta.parked == 0 && t.meta.spilled == 0 && !t.meta.history.kept() &&
-		len(t.listeners.subscribers) == 0 && t.listeners.outbox == "" && t.engine.outbox == nil &&
-		t.CanMerge(cmp.Or(t.table, t.ledger)) && t.engine.cache.luck.isDue()
+	switch {
+	case t.x.mustRead, t.x.tx != nil, len(skipValue) == 0, slices.Contains(skipValue, false):
+		return false
+	case t.meta.parked > 0, t.meta.spilled > 0, len(t.held) > 0: // a record may lie where no write meets it
+		return false
+	case t.meta.history.kept(), len(t.listeners.subscribers) > 0, t.listeners.outbox != "", t.engine.outbox != nil:
+		return false // what they are told depends on the records
+	case t.meta.key != t.keySignature, t.meta.format < format: // the meta row is to be saved
+		return false
+	case t.alone && t.table != nil && (len(t.table.Indexes) > 1 || len(t.links.Parents)+len(t.links.Children) > 0):
+		return false // its rows are held back, to be put in order
+	}
+	return t.CanMerge(cmp.Or(t.table, t.ledger)) && t.engine.cache.luck.isDue()
 }
 
 // guarded returns the statements for ops whose records were not read.

@@ -133,8 +133,17 @@ func TestWritingFirstEqualsReadingFirst(t *testing.T) {
 					events[i].Version = version.Postgres(uint64(step), version.Streamed, 0)
 				}
 			}
-			pair.both(events, func(s store.Store[string, cdc.Row]) string {
-				return fmt.Sprint(cdc.NewApplier(s).Apply(w.Context(), events...))
+			pair.both(events, func(s store.Store[string, cdc.Row]) (answer string) {
+				apply := func(ctx context.Context) error {
+					answer = fmt.Sprint(cdc.NewApplier(s).Apply(ctx, events...))
+					return nil
+				}
+				if step%3 == 0 && s == pair.fast {
+					w.must(pair.fast.Transact(w.Context(), store.TransactOptions{}, apply))
+				} else {
+					w.must(apply(w.Context()))
+				}
+				return answer
 			})
 		}
 		pair.wantWins(8)

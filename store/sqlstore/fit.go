@@ -99,9 +99,9 @@ func (sc *schema) newFit(key fitKey) *fit {
 	return f
 }
 
-// Equal reports whether a column of [Config.Round] rounds a and b to the same
+// RoundsAlike reports whether a column of [Config.Round] rounds a and b to the same
 // value, so that a check against the source does not take that for a difference.
-func (s *Store[K, V]) Equal(column string, a, b json.RawMessage) bool {
+func (s *Store[K, V]) RoundsAlike(column string, a, b json.RawMessage) bool {
 	sc := s.cache.schema.Load() // which the read of either value has left
 	if sc == nil || sc.table == nil {
 		return false

@@ -318,7 +318,7 @@ func TestRound(t *testing.T) {
 		w.must(s.RetryParked(w.Context()))
 		w.holds(s, "1", `{"id":1,"price":"-1.01","made":"2026-01-01T00:00:00.12345`+w.pick("67", "7", "7")+`"}`)
 		w.holds(s, "2", `{"id":2,"price":"10.00","made":"9999-12-31T23:59:59.999999`+w.pick("9", "", "")+`"}`)
-		w.equal("what counts as equal", []bool{s.Equal("price", []byte(`"-1.005"`), []byte(`"-1.01"`)), s.Equal("price", []byte(`"-1.004"`), []byte(`"-1.01"`))}, []bool{true, false})
+		w.equal("what counts as equal", []bool{s.RoundsAlike("price", []byte(`"-1.005"`), []byte(`"-1.01"`)), s.RoundsAlike("price", []byte(`"-1.004"`), []byte(`"-1.01"`))}, []bool{true, false})
 		w.fails(open(w, config{Round: []string{"id"}}).Check(w.Context()), nil, "merge rows")
 	})
 }

@@ -124,7 +124,7 @@ func (t *txn) prepare(entries []*entry, retries bool) ([]*op, error) {
 		clear(m.given)
 		// A refusal is only believed, and so parked, when no shortcut can be to blame.
 		o.refusal = t.planner.planRow(&m, o)
-		if o.refusal != nil && (sqldb.ClassOf(o.refusal) != sqldb.Refused || !t.alone || !t.fresh && e.change == store.Changed) {
+		if o.refusal != nil && (sqldb.ClassOf(o.refusal) != sqldb.Refused || !t.alone || e.bound != nil || !t.fresh && e.change == store.Changed) {
 			return nil, o.refusal
 		}
 	}

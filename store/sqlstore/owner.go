@@ -3,6 +3,7 @@ package sqlstore
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/cdcapply/cdcapply/internal/retry"
@@ -66,9 +67,10 @@ func (o *owner) run(ctx context.Context, f func(*transaction) error) error {
 		for {
 			x = &transaction{owner: o, culprit: o.engine}
 			err := x.attempt(ctx, f)
-			if x.wroteFirst {
-				o.mustRead = true
-				o.cache.luck.note(err == nil)
+			for _, t := range x.tables {
+				if t.wroteFirst {
+					t.engine.cache.luck.note(err == nil)
+				}
 			}
 			if err == nil || !o.takeMoreCare(ctx, x) {
 				return x.failure
@@ -92,9 +94,12 @@ func (o *owner) takeMoreCare(ctx context.Context, x *transaction) bool {
 	_, outgrew := errors.AsType[*outgrown](x.failure)
 	_, callers := errors.AsType[callerError](x.failure)
 	switch class := sqldb.ClassOf(x.failure); {
-	case callers, ctx.Err() != nil, class == sqldb.Unavailable, class == sqldb.Conflict && o.access != shared:
+	case callers, ctx.Err() != nil, class == sqldb.Unavailable:
 		return false
-	case x.wroteFirst:
+	case slices.ContainsFunc(x.tables, func(t *txn) bool { return t.wroteFirst }):
+		o.mustRead = true
+	case class == sqldb.Conflict && o.access != shared:
+		return false
 	case x.role != o.knownRole(): // it was saved with the table
 	case outgrew:
 		return o.mend(ctx, x)

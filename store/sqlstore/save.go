@@ -30,8 +30,14 @@ func (t *txn) save(ctx context.Context, p *plan) error {
 		return nil
 	}
 	t.x.wrote = true
+	if p.bounds != nil {
+		t.wroteFirst = true
+		err := t.saveAtOnce(ctx, p)
+		t.x.fail(t.engine, err) // whatever the cause, since a part may have been written
+		return err
+	}
 	if !t.alone {
-		return t.saveShared(ctx, p)
+		return t.saveAtOnce(ctx, p)
 	}
 	if err := t.hold(p.entries, false); err != nil {
 		return err
@@ -65,10 +71,10 @@ func (t *txn) holdsAny(entries []*entry) bool {
 	return slices.ContainsFunc(entries, func(e *entry) bool { return t.heldKeys[e.id] })
 }
 
-// saveShared makes sure that all that was read still holds, and will until the
+// saveAtOnce makes sure that all that was read still holds, and will until the
 // commit, and then writes. Marks go first, so that rivals for a partition meet there.
-func (t *txn) saveShared(ctx context.Context, p *plan) error {
-	if t.needsAlone(p) {
+func (t *txn) saveAtOnce(ctx context.Context, p *plan) error {
+	if !t.alone && t.needsAlone(p) {
 		return errAlone
 	}
 	// Holding the turn keeps any transaction from being alone until this one ends,
@@ -76,11 +82,10 @@ func (t *txn) saveShared(ctx context.Context, p *plan) error {
 	turn := read{t.tables.meta, []*sqldb.Column{t.tables.meta.Column("turn")}, metaKey, [][]sqldb.Value{{sqldb.Integer(t.meta.turn)}}}
 	first := slices.Concat(t.relock(sqldb.Share, false, turn), t.planMarks(p.marks),
 		t.relock(sqldb.Exclusive, !slices.ContainsFunc(p.entries, (*entry).unchanged), t.reads...), t.historyStatements(p.history))
-	t.x.wroteFirst = p.bounds != nil
 	for ops, err := range t.prepareInParts(p.entries) {
 		switch {
 		case err != nil:
-		case t.x.wroteFirst:
+		case p.bounds != nil:
 			err = t.Submit(ctx, slices.Concat(first, t.guarded(ops))...)
 		default:
 			err = t.Apply(ctx, slices.Concat(first, t.statements(ops), t.planRecords(ops))...)

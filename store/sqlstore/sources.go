@@ -194,7 +194,7 @@ func (t *txn) encodeRow(e *entry, values []sqldb.Value, given []bool) (forms, er
 	if known == len(e.row) {
 		return f, nil
 	}
-	if !t.alone {
+	if !t.alone || e.bound != nil {
 		for name := range e.row {
 			if !slices.Contains(t.meta.sources, name) && !e.inherits(name) {
 				return nil, errAlone

@@ -122,15 +122,15 @@ func TestTransactTellsEveryOutbox(t *testing.T) {
 	})
 }
 
-func TestTies(t *testing.T) {
+func TestConstraints(t *testing.T) {
 	each(t, clean, func(w *world) {
 		w.exec("CREATE TABLE parents (id INT PRIMARY KEY, n INT UNIQUE)")
 		parents := setUp(w, config{Table: "parents"})
 		children := w.table("id INT PRIMARY KEY, parent INT, FOREIGN KEY (parent) REFERENCES parents (id)", config{})
-		p, err := parents.Ties(w.Context())
+		p, err := parents.Constraints(w.Context())
 		w.must(err)
-		c, err := children.Ties(w.Context())
+		c, err := children.Constraints(w.Context())
 		w.must(err)
-		w.equal("the ties", []any{len(p.Parents), p.Unique, c.Parents, c.Unique, c.Table == p.Table}, []any{0, true, []string{p.Table}, false, false})
+		w.equal("the constraints", []any{len(p.Parents), p.Unique, c.Parents, c.Unique, c.Table == p.Table}, []any{0, true, []string{p.Table}, false, false})
 	})
 }

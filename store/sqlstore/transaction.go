@@ -24,9 +24,8 @@ type transaction struct {
 	tables []*txn
 	// trusting says that it has used a cached definition.
 	trusting bool
-	// wrote says that there is something to commit, and wroteFirst that it rests on
-	// records which were not read.
-	wrote, wroteFirst bool
+	// wrote says that there is something to commit.
+	wrote bool
 	// finished says that no more rows will be read or written.
 	finished bool
 
@@ -62,8 +61,8 @@ func (s *Store[K, V]) Transact(ctx context.Context, o store.TransactOptions, f f
 	})
 }
 
-// Ties implements [store.Transactor]. Its answer can be a minute old.
-func (s *Store[K, V]) Ties(ctx context.Context) (ties store.Ties, err error) {
+// Constraints implements [store.Transactor]. Its answer can be a minute old.
+func (s *Store[K, V]) Constraints(ctx context.Context) (constraints store.Constraints, err error) {
 	sc := s.cache.schema.Load()
 	if sc == nil {
 		err = s.inspect(ctx, func(c *sqldb.Conn) (err error) {
@@ -71,18 +70,18 @@ func (s *Store[K, V]) Ties(ctx context.Context) (ties store.Ties, err error) {
 			return err
 		})
 		if err != nil {
-			return ties, s.wrap(err)
+			return constraints, s.wrap(err)
 		}
 	}
 	if sc.table == nil {
-		return store.Ties{Table: sc.ledger.SQL}, nil
+		return store.Constraints{Table: sc.ledger.SQL}, nil
 	}
 	for _, link := range sc.links.Parents {
-		ties.Parents = append(ties.Parents, link.Other.Name)
+		constraints.Parents = append(constraints.Parents, link.Other.Name)
 	}
-	ties.Table = sc.links.ID
-	ties.Unique = slices.ContainsFunc(sc.table.Indexes, func(x sqldb.Index) bool { return !sc.table.IsKey(x.Columns) })
-	return ties, nil
+	constraints.Table = sc.links.ID
+	constraints.Unique = slices.ContainsFunc(sc.table.Indexes, func(x sqldb.Index) bool { return !sc.table.IsKey(x.Columns) })
+	return constraints, nil
 }
 
 func (x *transaction) attempt(ctx context.Context, f func(*transaction) error) error {

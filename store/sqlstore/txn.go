@@ -27,6 +27,8 @@ type txn struct {
 	x       *transaction
 
 	alone bool
+	// wroteFirst says that it has written over records which it did not read.
+	wroteFirst bool
 	// fresh says that the schema was read for this very call.
 	fresh bool
 	// lock is the one that plain reads take.

@@ -19,7 +19,7 @@ const (
 	// Once this many bytes are queued they are sent, for the server to begin on.
 	sendAt = 64 << 10
 	// mostPrepared bounds the statements that a session keeps.
-	mostPrepared = 512
+	mostPrepared = 1024
 )
 
 // A pipeline lives as long as its connection.

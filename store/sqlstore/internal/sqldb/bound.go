@@ -26,7 +26,7 @@ func keyMatches(d Dialect, t *Table) string {
 }
 
 // insertValues inserts up to maxParams values with each statement.
-func insertValues(ctx context.Context, c *Conn, t *Table, head, tail string, cols []*Column, rows [][]Value, maxParams int) error {
+func insertValues(ctx context.Context, c *Conn, t *Table, head, tail string, cols []*Column, rows [][]Value, maxParams int, tailArgs ...any) error {
 	head += " (" + list(cols, quotedName) + ") VALUES "
 	tuple := "(" + list(cols, func(_ int, col *Column) string { return c.Dialect.param(col, 0) }) + ")"
 	n := max(1, maxParams/len(cols))
@@ -36,7 +36,7 @@ func insertValues(ctx context.Context, c *Conn, t *Table, head, tail string, col
 		if len(chunk) != tuples {
 			statement, tuples = head+strings.Repeat(tuple+", ", len(chunk)-1)+tuple+tail, len(chunk)
 		}
-		args = appendArgs(args[:0], c.Dialect, cols, chunk...)
+		args = append(appendArgs(args[:0], c.Dialect, cols, chunk...), tailArgs...)
 		count, err := c.exec(ctx, statement, len(chunk) == n, args)
 		if err == nil && count < len(chunk) {
 			err = c.confirm(ctx, t, chunk, len(chunk))

@@ -87,21 +87,25 @@ func (mysql) mergeRows(ctx context.Context, c *Conn, s Statement) error {
 	next := func(col *Column) string { return "VALUES(" + col.sql + ")" }
 	// This comes first, to see the row as it was. An overflow is an error in any sql_mode.
 	sets := t.Key[0].sql + " = " + t.Key[0].sql
+	var bounds []any
 	if s.Guard != nil {
 		lowest := slices.MinFunc(s.Rows, func(a, b []Value) int { return bytes.Compare(a[len(cols)].Text, b[len(cols)].Text) })
-		sets = fmt.Sprintf("%[1]s = IF(~0 + IF(%[2]s, 0, 1), %[1]s, NULL)", s.Set[0].sql, s.Guard(old, next, c.Blob(lowest[len(cols)].Str())))
+		guard := s.Guard(old, next, "CAST(? AS BINARY)")
+		sets = fmt.Sprintf("%[1]s = IF(~0 + IF(%[2]s, 0, 1), %[1]s, NULL)", s.Set[0].sql, guard)
+		bounds = slices.Repeat([]any{lowest[len(cols)].Text}, strings.Count(guard, "?"))
 	}
 	if more := assignments(s.Write, next); more != "" {
 		sets += ", " + more
 	}
-	return insertValues(ctx, c, t, "INSERT INTO "+t.SQL, " ON DUPLICATE KEY UPDATE "+sets, cols, s.Rows, mysqlParams)
+	return insertValues(ctx, c, t, "INSERT INTO "+t.SQL, " ON DUPLICATE KEY UPDATE "+sets, cols, s.Rows, mysqlParams, bounds...)
 }
 
 // purgeRows deletes many rows with each statement, whatever the snapshot shows.
 func (d mysql) purgeRows(ctx context.Context, c *Conn, t *Table, keys [][]Value) error {
-	for _, chunk := range chunks(keys, 200, chunkSize) {
+	const n = 50
+	for _, chunk := range chunks(keys, n, chunkSize) {
 		matches := strings.Repeat(" OR "+keyMatches(d, t), len(chunk))[len(" OR "):]
-		if _, err := c.exec(ctx, "DELETE FROM "+t.SQL+" WHERE "+matches, false, appendArgs(nil, d, t.Key, chunk...)); err != nil {
+		if _, err := c.exec(ctx, "DELETE FROM "+t.SQL+" WHERE "+matches, len(chunk) == n, appendArgs(nil, d, t.Key, chunk...)); err != nil {
 			return err
 		}
 	}

@@ -201,7 +201,8 @@ func (d mysql) selectRows(ctx context.Context, c *Conn, t *Table, cols []*Column
 	return nil
 }
 
-const mysqlParams = 4000
+// mysqlParams is small, since each last statement of another length is parsed anew.
+const mysqlParams = 800
 
 func (mysql) insertRows(ctx context.Context, c *Conn, t *Table, cols []*Column, rows [][]Value) error {
 	return insertValues(ctx, c, t, "INSERT INTO "+t.SQL, "", cols, rows, mysqlParams)
