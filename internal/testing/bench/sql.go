@@ -102,6 +102,8 @@ type writer struct {
 	// Ours has a layout, and a baseline has a function of its own.
 	layout   sqlstore.Layout
 	baseline func(context.Context, database) (prepareFunc, error)
+	// snapshot has ours take the rows through a stream, which alone can be told that they are one.
+	snapshot bool
 }
 
 type prepareFunc = func(batch []change) func(context.Context) error
@@ -149,6 +151,9 @@ func (b *bench) newSink(ctx context.Context, by writer, delay time.Duration) (s 
 	}
 	opened, err := s.openStore(ctx, by.layout)
 	s.write, s.keepsMarkers = newGuarded(decoded, opened).prepare, by.layout == sqlstore.InRow
+	if err == nil && by.snapshot {
+		s.write, err = openSnapshot(opened)
+	}
 	return s, err
 }
 

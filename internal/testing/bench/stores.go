@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
-	"slices"
 	"strings"
 )
 
@@ -55,28 +53,4 @@ func (b *bench) mysql(ctx context.Context, s shape) error {
 	ours, theirs := c[0].times, c[1].times
 	b.add("mysql/clean/multi-row", 0.5, theirs.over(ours), "%s / %s, %s %s", duration(ours.median()), duration(theirs.median()), server, version)
 	return err
-}
-
-// snapshot loads rows in the order of their keys, in each round into new tables.
-func (b *bench) snapshot(ctx context.Context) error {
-	rows := generate(b.sized(usual)).fill
-	for i := range rows {
-		rows[i].op, rows[i].lsn = read, rows[0].lsn
-	}
-	work := &workload{shape: shape{events: len(rows), rounds: 1, batch: usualBatch}, changes: rows}
-	times := map[string]samples{}
-	writers := []writer{postgresInRow, postgresClean, postgresCopy}
-	for range 5 {
-		contenders, err := b.raceWriters(ctx, work, writers...)
-		if err = errors.Join(err, b.clients.end()); err != nil {
-			return err
-		}
-		for _, c := range contenders {
-			times[c.name] = append(times[c.name], c.times...)
-		}
-		slices.Reverse(writers) // no one is always first
-	}
-	b.speed("snapshot/in-row/copy", 0.4, times[postgresInRow.name], times[postgresCopy.name])
-	b.speed("snapshot/clean/copy", 0.4, times[postgresClean.name], times[postgresCopy.name])
-	return nil
 }
