@@ -85,15 +85,17 @@ func (mysql) mergeRows(ctx context.Context, c *Conn, s Statement) error {
 	cols := slices.Concat(t.Key, s.Set)
 	old := func(col *Column) string { return col.sql }
 	next := func(col *Column) string { return "VALUES(" + col.sql + ")" }
-	// This comes first, to see the row as it was. An overflow is an error in any sql_mode.
-	sets := t.Key[0].sql + " = " + t.Key[0].sql
+	// The row that it meets can be another, if a unique index was added since t was described.
+	holds := joinEach(t.Key, " AND ", func(_ int, col *Column) string { return old(col) + " = " + next(col) })
 	var bounds []any
 	if s.Guard != nil {
 		lowest := slices.MinFunc(s.Rows, func(a, b []Value) int { return bytes.Compare(a[len(cols)].Text, b[len(cols)].Text) })
 		guard := s.Guard(old, next, "CAST(? AS BINARY)")
-		sets = fmt.Sprintf("%[1]s = IF(~0 + IF(%[2]s, 0, 1), %[1]s, NULL)", s.Set[0].sql, guard)
+		holds += " AND " + guard
 		bounds = slices.Repeat([]any{lowest[len(cols)].Text}, strings.Count(guard, "?"))
 	}
+	// This comes first, to see the row as it was. An overflow is an error in any sql_mode.
+	sets := fmt.Sprintf("%[1]s = IF(~0 + IF(%[2]s, 0, 1), %[1]s, NULL), %[1]s = %[3]s", old(t.Key[0]), holds, next(t.Key[0]))
 	if more := assignments(s.Write, next); more != "" {
 		sets += ", " + more
 	}
