@@ -39,8 +39,8 @@ func (c *Conn) SharesBounds() bool {
 	return shares
 }
 
-// Submit is Apply for statements that either fail or do all their work, so that
-// nothing need be counted. On a pipeline it does not wait, and a later call fails.
+// Submit is Apply for statements that either fail or do all their work, so that no
+// answer need be read. On a pipeline it does not wait, and a later call fails.
 func (c *Conn) Submit(ctx context.Context, statements ...Statement) error {
 	if _, ok := c.Dialect.(postgres); !ok {
 		return c.Apply(ctx, statements...)
@@ -49,15 +49,33 @@ func (c *Conn) Submit(ctx context.Context, statements ...Statement) error {
 	if sizeOf(statements) > postgresChunk {
 		return NewConflict("the rows are too large for one statement")
 	}
-	text, args := c.combine(statements)
+	text, args := c.combine(statements, skippedNone)
 	return c.Ahead(func() error { return c.Exec(ctx, text, args...) })
 }
 
+// skippedNone spells a check that s has met all its rows. A trigger that is newer
+// than the snapshot, or than the table's description, can pass one by.
+func skippedNone(s Statement, name string, others int) string {
+	t, met := s.Table, countOf(s, name, others)
+	all := met + " = cardinality(" + arrayParam(others, t.Key[0]) + ")"
+	switch s.Verb {
+	case Merge:
+		all = countOf(s, name+"_found", others) + " + " + all
+	case Delete: // some may not have been there
+		all += " OR " + met + " = (SELECT count(*) FROM " + t.SQL + " t, " + unnest(t.Key, others) + " u WHERE " + joinsByIndex(t) + ")"
+	}
+	return orFail(all)
+}
+
+// orFail spells a condition that ends the transaction unless it holds, since the
+// commit is already on its way. A failed cast is the one error that plain SQL can
+// raise in words of its own.
+func orFail(condition string) string {
+	return "CASE WHEN " + condition + " THEN 't' ELSE 'cdcapply wrote before it read, and will now read first; this is no fault' END::boolean"
+}
+
 // postgresMerge spells a Merge, as queries for WITH of which the last is called name.
-//
-// ON CONFLICT could not see a row's bound. A guard that does not hold must end the
-// transaction, whose commit is already on its way, and a failed cast is the one
-// error that plain SQL can raise in words of its own.
+// ON CONFLICT could not see a row's bound.
 func postgresMerge(s Statement, name string, others int) (text string, cols []*Column) {
 	t := s.Table
 	cols = slices.Concat(t.Key, s.Set)
@@ -66,8 +84,7 @@ func postgresMerge(s Statement, name string, others int) (text string, cols []*C
 	if s.Guard != nil {
 		old := func(col *Column) string { return "t." + col.sql }
 		next := func(col *Column) string { return unnested(slices.Index(cols, col), col) }
-		where += " AND CASE WHEN " + s.Guard(old, next, unnested(len(cols), boundColumn)) +
-			" THEN 't' ELSE 'cdcapply wrote before it read, and will now read first; this is no fault' END::boolean"
+		where += " AND " + orFail(s.Guard(old, next, unnested(len(cols), boundColumn)))
 		cols = append(cols, boundColumn)
 	}
 	update := "SELECT u.n FROM " + t.SQL + " t, " + name + "_rows u WHERE " + where

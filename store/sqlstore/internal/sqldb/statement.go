@@ -100,10 +100,10 @@ func sizeOf(statements []Statement) (size int) {
 	return size
 }
 
-// combine spells one query for all statements, which selects how many rows
-// each has met. They run in that order, and foreign keys are checked at its end.
-func (c *Conn) combine(statements []Statement) (query string, args []any) {
-	var parts, counts []string
+// combine spells one query for all statements, which selects the result of each.
+// They run in that order, and foreign keys are checked at its end.
+func (c *Conn) combine(statements []Statement, result func(s Statement, name string, others int) string) (query string, args []any) {
+	var parts, results []string
 	for i, s := range statements {
 		name := fmt.Sprint("cdc_part", i)
 		var text string
@@ -115,14 +115,17 @@ func (c *Conn) combine(statements []Statement) (query string, args []any) {
 		} else {
 			text = name + " AS (" + text + " RETURNING 1)"
 		}
-		parts, counts = append(parts, text), append(counts, "(SELECT count(*) FROM "+name+")")
+		parts, results = append(parts, text), append(results, result(s, name, len(args)))
 		args = append(args, c.arrays(cols, s.Rows)...)
 	}
-	return "WITH " + strings.Join(parts, ", ") + " SELECT " + strings.Join(counts, ", "), args
+	return "WITH " + strings.Join(parts, ", ") + " SELECT " + strings.Join(results, ", "), args
 }
 
+// countOf spells how many rows the query called name has met.
+func countOf(_ Statement, name string, _ int) string { return "(SELECT count(*) FROM " + name + ")" }
+
 func (postgres) atOnce(ctx context.Context, c *Conn, statements []Statement, _ func() error) error {
-	query, args := c.combine(statements)
+	query, args := c.combine(statements, countOf)
 	var counted []Value
 	err := c.Query(ctx, query, args, func(row []Value) error {
 		counted = slices.Clone(row)
