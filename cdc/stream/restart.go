@@ -16,8 +16,9 @@ import (
 // keeps its original time; a later time means that positions went down.
 // Times are compared key by key: across keys they go back all the time.
 func (w *writer[V]) checkRestart(at place, held, v version.Version, changed int64, seen *stored.Seen) error {
-	// In source order a version's tie is its offset.
-	sameLog := seen.Valid && seen.Partition == at.Partition
+	// In source order a version's tie is its offset. One beyond the key's last
+	// message here is of another partition.
+	sameLog := seen.Valid && seen.Partition == at.Partition && held.Tie() <= uint64(seen.Offset)
 	earlierInLog := sameLog && uint64(at.Offset) < held.Tie()
 	latest := seen.Time
 	if !w.floors.Truncated.Less(held) && v.Less(w.floors.Truncated) {

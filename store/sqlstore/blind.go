@@ -82,7 +82,8 @@ func (t *txn) guardedAlike(ops []*op) []sqldb.Statement {
 }
 
 // guard says of a stored head that the one which replaces it would have been the
-// same had it been read. Versions compare if their first family bytes are equal.
+// same had it been read. head has the columns in the order of [inRowColumns].
+// Versions compare if their first family bytes are equal.
 func (t *txn) guard(head []*sqldb.Column, family int) sqldb.Guard {
 	return func(old, next func(*sqldb.Column) string, bound string) string {
 		version, state, forms, extra := old(head[0]), old(head[1]), old(head[2]), old(head[3])

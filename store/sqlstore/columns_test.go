@@ -188,3 +188,11 @@ func TestDamageByHandShowsAndIsMended(t *testing.T) {
 		w.shows("id, n", "t", "1 11", "2 22", "4 4")
 	})
 }
+
+func TestSQLiteDefaultThatIsABareWord(t *testing.T) {
+	w := sqlite(t, sqlstore.Clean)
+	s := w.table("id INT PRIMARY KEY, word TEXT DEFAULT abc, yes INT DEFAULT true", config{})
+	w.apply(s, upsert(1, `{"id":1,"word":"x","yes":0}`))
+	w.apply(s, upsert(2, `{"id":1}`))
+	w.shows("id, word, yes", "t", "1 abc 1")
+}

@@ -28,6 +28,9 @@ func (d sqlite) describe(ctx context.Context, c *Conn, t *Table) (err error) {
 	ask(`SELECT name, type, "notnull", dflt_value, hidden FROM pragma_table_xinfo(?, ?) ORDER BY cid`, func(r []Value) {
 		col := &Column{Name: r[0].Str(), Type: r[1].Str(), NotNull: r[2].Bool(), HasDefault: !r[3].IsNull(), Generated: r[4].Int() > 1}
 		col.fallback = "(" + cmp.Or(r[3].Str(), "NULL") + ")"
+		if word := r[3].Str(); sqliteWord.MatchString(word) && !sqliteConstant.MatchString(word) {
+			col.fallback = "'" + word + "'"
+		}
 		col.setSQLiteType(strict)
 		t.Columns = append(t.Columns, col)
 	})
@@ -56,6 +59,12 @@ WHERE m.type = 'table' AND ?1 COLLATE NOCASE IN (m.name, f."table")`, func(r []V
 
 // No pragma lists the names of check constraints.
 var sqliteConstraint = regexp.MustCompile(`(?i)\bCONSTRAINT\s+\W?(\w+)`)
+
+// After DEFAULT a bare word is a text, unless it is one of the constants.
+var (
+	sqliteWord     = regexp.MustCompile(`^[\pL_][\pL\d_]*$`)
+	sqliteConstant = regexp.MustCompile(`(?i)^(NULL|TRUE|FALSE|CURRENT_(TIME|DATE|TIMESTAMP))$`)
+)
 
 var sqliteStrict = regexp.MustCompile(`(?i)\)[^)]*\bSTRICT\b[^)]*$`)
 
