@@ -4,7 +4,8 @@
 // An [Event] is an op, a key, a version and data. An [Applier] merges events
 // into a store and reports an [Outcome] for each. One rule makes every
 // decision, in every store. To start from the bytes of Debezium or Kafka
-// messages, see the package stream.
+// messages, see the package stream. To copy Kafka topics into SQL tables, start
+// with the package replicate, and for a map in memory, with the package cache.
 //
 // The caller must guarantee that:
 //

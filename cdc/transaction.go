@@ -33,6 +33,7 @@ type Transaction struct {
 type Boundary struct {
 	_ struct{}
 
+	// ID is the source's name for the transaction, as in [Transaction.ID].
 	ID string
 	// End says that it ends the transaction. The other fields are only set then.
 	End bool

@@ -30,7 +30,8 @@ type Config[K comparable, V any] struct {
 	_ struct{}
 
 	Topic string
-	// Kafka's Group is best left empty: no other process may share it.
+	// Kafka's Group is best left empty: no other process may share it. Its Topics
+	// are set for you, and ResumeFromGroup is refused.
 	Kafka kafka.Config
 	// Format says how to read the messages. Its zero value finds that out.
 	Format formats.Config

@@ -8,6 +8,9 @@
 // Such records have no position but their offset, so the caller must guarantee
 // that all records of a key go to one partition, and that its client keeps a
 // missing value apart from an empty one.
+//
+// Package formats reads the same topics as its format Plain, and can also detect
+// a topic's format.
 package compacted
 
 import (

@@ -10,6 +10,8 @@
 // client keeps a missing value apart from an empty one, and that the connector
 // loses nothing that no consumer can notice. docs/debezium.md has the settings
 // for that, and docs/types.md has the form of each type.
+//
+// To detect a topic's format, or to read other producers, use package formats.
 package debezium
 
 import (

@@ -80,6 +80,7 @@ func All() (all []Format) {
 	return all
 }
 
+// String returns the name of f, which is "auto" for [Auto].
 func (f Format) String() string { return cmp.Or(string(f), "auto") }
 
 // MarshalText returns the name of f.

@@ -65,7 +65,9 @@ type Config struct {
 	// Options are for TLS, SASL, timeouts and the like. Those that say what is
 	// read, from where, at which isolation, how much at once and when it is
 	// committed are overridden, as are the group's callbacks. Those that would
-	// switch a safeguard off are refused.
+	// switch a safeguard off are refused. With balancers of your own, related
+	// tables may go to different members. One producer batch must fit in memory,
+	// and [kgo.MaxDecompressBatchBytes] limits its size.
 	Options []kgo.Opt
 
 	// ResumeFromGroup is for a store that cannot save Kafka offsets durably with

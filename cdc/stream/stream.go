@@ -11,6 +11,9 @@
 //  3. One store is fed by one source table.
 //
 // The resulting table is the same at any batch size.
+//
+// For a SQL table, package replicate puts the store, the decoder and the stream
+// together for you.
 package stream
 
 import (

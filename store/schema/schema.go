@@ -17,7 +17,8 @@ import (
 type Table struct {
 	_ struct{}
 
-	// Namespace is the table's schema in SQL's sense. MySQL has none.
+	// Database, Namespace and Name say which table it is. Namespace is its schema
+	// in SQL's sense, and MySQL has none.
 	Database  string `json:"database,omitempty"`
 	Namespace string `json:"namespace,omitempty"`
 	Name      string `json:"name,omitempty"`

@@ -20,7 +20,7 @@ type Config[K comparable, V any] struct {
 	// Table names the table, exactly and without quotes. An empty Schema is the
 	// connection's own.
 	Schema, Table string
-	// OwnSchema is where [Store.Setup] makes the library's own tables, on
+	// OwnSchema is where [Store.Setup] makes the side tables, on
 	// PostgreSQL and MySQL. Empty means beside the table. Tables that exist stay
 	// where they are, and are found without it.
 	OwnSchema string
@@ -38,6 +38,8 @@ type Config[K comparable, V any] struct {
 	//
 	// [Store.Setup] saves that the table has one. A program without it then queues
 	// its changes, for the next Update or RetryParked of a program with it.
+	//
+	// To feed a system outside the database, use [Store.Subscribe].
 	Outbox func(ctx context.Context, tx *sql.Tx, changes []store.Record[K, V]) error
 	// MaxParked is how many keys may be parked before Update fails with
 	// [ErrTooManyParked]. Zero means 10,000, and a negative number means none.
@@ -52,7 +54,8 @@ type Config[K comparable, V any] struct {
 	Ignore []string
 	// AddColumns lets the store add a column that the table lacks, with the type
 	// and the default that the event's schema gives it. Without one, the type is
-	// guessed from its first value: boolean, a number, or else text.
+	// guessed from its first value: boolean, a number, or else text. To follow
+	// the source's other migrations too, use Follow.
 	AddColumns bool
 	// Create is the schema of an event, of which [Store.Setup] makes the table if
 	// that is missing. The key is Key, or else the schema's.
@@ -70,8 +73,8 @@ type Config[K comparable, V any] struct {
 	KeepDeleted bool
 	// AllowCascade accepts foreign keys of other tables that delete or change
 	// their rows when a row of this one is deleted or changed. Those tables must
-	// not be fed by a stream: a replay would not bring the rows back. It is
-	// saved as KeepDeleted is.
+	// not be fed by a stream: a replay would not bring the rows back. If they
+	// are, use AwaitCascades. It is saved as KeepDeleted is.
 	AllowCascade bool
 	// AwaitCascades accepts ON DELETE CASCADE, SET NULL and SET DEFAULT between
 	// tables that are both fed by streams. Such an action never runs: the parent's

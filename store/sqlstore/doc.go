@@ -13,7 +13,7 @@
 //     synchronous FULL, foreign_keys on and a busy_timeout.
 //  2. Nothing else inserts or deletes the table's rows, or changes the columns
 //     that come from the source. Other columns are yours.
-//  3. The library's own tables, whose names start with the table's and "_cdc_",
+//  3. The side tables, whose names start with the table's and contain "_cdc_",
 //     are backed up, restored and dropped together with it.
 //  4. An Update is harmless if it is saved twice, as applying events is: one
 //     whose connection is lost during the commit is run again.

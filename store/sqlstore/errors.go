@@ -8,7 +8,7 @@ import (
 )
 
 var (
-	// ErrNotSetUp is the cause when the library's own tables or columns are
+	// ErrNotSetUp is the cause when the side tables or the store's columns are
 	// missing. [Store.Setup] makes them.
 	ErrNotSetUp = errors.New("the store is not set up")
 

@@ -12,7 +12,7 @@ import (
 )
 
 // DDL returns the statements that the store still needs, to be run in order:
-// none once it is set up. They create the library's own tables and, for layout
+// none once it is set up. They create the side tables and, for layout
 // InRow alone, add columns to yours. It fails if your table is unfit, or
 // missing without [Config.Create].
 func (s *Store[K, V]) DDL(ctx context.Context) (statements []string, err error) {

@@ -60,6 +60,9 @@ func New[K comparable, V any](db *sql.DB, c Config[K, V]) (*Store[K, V], error) 
 // From its first Update until tx ends, it has the table to itself. A call that
 // fails is not retried, and the database may have ended tx: roll it back. After
 // [ErrTransient] a new transaction can succeed.
+//
+// To commit several stores together without a transaction of your own, use
+// [Store.Transact], which retries.
 func (s *Store[K, V]) WithTx(tx *sql.Tx) *Store[K, V] {
 	joined := *s.engine
 	joined.tx = tx

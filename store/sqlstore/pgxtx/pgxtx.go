@@ -1,7 +1,8 @@
 // Package pgxtx adds to sqlstore what needs pgx itself.
 //
 // Importing it makes every store on pgx's driver send its statements without
-// waiting for each answer, so a plain batch takes two round trips instead of five.
+// waiting for each answer, so a batch of whole rows and deletes takes two round
+// trips instead of five.
 // Those statements do not pass pgx's tracer.
 //
 //	import _ "github.com/cdcapply/cdcapply/store/sqlstore/pgxtx"
