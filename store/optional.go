@@ -71,7 +71,7 @@ type Entry[K comparable] struct {
 	Data []byte
 }
 
-// A HeadScanner is a store that can list its records without reading their values.
+// A HeadScanner is a store that can list heads: its records without their values.
 type HeadScanner[K comparable, V any] interface {
 	// ScanHeads is [Store.Scan], but it may leave any Value zero. Unless markers
 	// is set it yields only [Live] and [Incomplete] records, and should take no

@@ -21,7 +21,7 @@ type Transactor interface {
 
 // TransactOptions are those of one call of [Transactor.Transact].
 type TransactOptions struct {
-	_ struct{}
+	_ [0]func() // not comparable, so that it can gain a field of any type
 
 	// NoParking fails the transaction if it would leave a key parked in any table
 	// that it used; see [Parker].

@@ -27,7 +27,7 @@ import (
 
 // Config says how to reach a registry.
 type Config struct {
-	_ struct{}
+	_ [0]func() // not comparable, so that it can gain a field of any type
 
 	// URL is that of a registry with Confluent's API, or that of Apicurio's own,
 	// which ends in /apis/registry/v2 or v3. Use the one that the producer does:

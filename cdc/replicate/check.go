@@ -25,7 +25,7 @@ import (
 
 // CheckOptions name what [Replicator.Check] may read beside what the Config names.
 type CheckOptions struct {
-	_ struct{}
+	_ [0]func() // not comparable, so that it can gain a field of any type
 
 	// Source is the database that the changes come from. It is optional.
 	Source *sql.DB

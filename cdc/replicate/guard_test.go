@@ -28,12 +28,12 @@ func holdsNoSecret(t *testing.T, table *replicate.Table, rows int) {
 func TestAMaskedColumnThatTheSourceRenamesIsNeverStored(t *testing.T) {
 	for name, cure := range map[string]replicate.Mapping{
 		"rename": {Rename: map[string]string{"tax": "ssn"}},
-		"mask":   {Mask: map[string]replicate.Mask{"tax": replicate.Null}},
+		"mask":   {Mask: map[string]replicate.Mask{"tax": replicate.MaskNull}},
 		"ignore": {Ignore: []string{"tax"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			db := newFile(t, "CREATE TABLE origin (id INTEGER PRIMARY KEY, tax TEXT)")
-			table := openJSON(t, db, replicate.Mapping{Mask: map[string]replicate.Mask{"SSN": replicate.Hash}})
+			table := openJSON(t, db, replicate.Mapping{Mask: map[string]replicate.Mask{"SSN": replicate.MaskHash}})
 			feed(t, table, 0, "c", `{"id":1}`, `{"id":1,"ssn":"secret"}`)
 			feed(t, table, 2, "c", `{"id":2}`, `{"id":2,"ssn":"secret","added":1}`)
 			feed(t, table, 4, "c", `{"id":3}`, `{"id":3,"added":1}`) // dropped, or not yet added
@@ -72,7 +72,7 @@ func TestAnIgnoredColumnInTheWrongCaseIsNeverStored(t *testing.T) {
 
 func TestAHiddenColumnOfATableInTheWrongCaseIsAStop(t *testing.T) {
 	for name, m := range map[string]replicate.Mapping{
-		"mask":   {Mask: map[string]replicate.Mask{"Copy.amount": replicate.Null}},
+		"mask":   {Mask: map[string]replicate.Mask{"Copy.amount": replicate.MaskNull}},
 		"ignore": {Ignore: []string{"COPY.Amount"}},
 	} {
 		t.Run(name, func(t *testing.T) {

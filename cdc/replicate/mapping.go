@@ -142,7 +142,7 @@ func (m Mapping) namesOf(columns []string) []string {
 func (m Mapping) maskOf(column string) Mask {
 	mask, own := m.Mask[column]
 	for masked, other := range m.Mask {
-		if !own && mask != Null && m.covers(masked, column) {
+		if !own && mask != MaskNull && m.covers(masked, column) {
 			mask = other
 		}
 	}

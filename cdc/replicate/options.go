@@ -25,7 +25,7 @@ type Options struct {
 	// Remap replaces the saved Mapping instead. The rows that are stored stay as
 	// they are: repair the table afterwards, or resync it if the key is another.
 	Remap bool
-	// MaskKey is the secret of [Hash], of at least 16 bytes. It is never stored.
+	// MaskKey is the secret of [MaskHash], of at least 16 bytes. It is never stored.
 	MaskKey []byte
 
 	// These say how messages are read, as in [formats.Config]. The zero Format is
@@ -72,7 +72,7 @@ type Options struct {
 // Table or Topic. A dead letter is the whole message, and so shows the columns
 // that are ignored or masked.
 type DeadLetterPlace struct {
-	_ struct{}
+	_ [0]func() // not comparable, so that it can gain a field of any type
 
 	// Table keeps them in the database, beside the table.
 	Table bool

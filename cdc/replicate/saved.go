@@ -69,7 +69,7 @@ func (s saved) with(given saved, remap bool) saved {
 // admits refuses given settings that disagree with the rows of a table that has
 // these marks and columns. Before the first row, anything can still be corrected.
 func (s saved) admits(given saved, marks, columns map[string]string) error {
-	keys, err := stored.ReadMark[struct{ Names string }](marks, "key-columns")
+	keys, err := stored.ReadMark[stored.KeyColumns](marks, stored.KeyColumnsMark)
 	if err != nil || keys.Names == "" {
 		return err
 	}

@@ -20,12 +20,12 @@ import (
 type Mask string
 
 const (
-	// Null stores NULL.
-	Null Mask = "null"
-	// Hash stores the HMAC-SHA256 of the value's text under [Options.MaskKey], as
+	// MaskNull stores NULL.
+	MaskNull Mask = "null"
+	// MaskHash stores the HMAC-SHA256 of the value's text under [Options.MaskKey], as
 	// 64 hexadecimal digits, so that equal values can still be joined. NULL
 	// stays NULL.
-	Hash Mask = "hash"
+	MaskHash Mask = "hash"
 )
 
 const shortestMaskKey = 16
@@ -42,7 +42,7 @@ func (s *shaper) idle() bool { return len(s.Rename)+len(s.Mask) == 0 }
 
 func (m Mapping) hashes() bool {
 	for _, mask := range m.Mask {
-		if mask == Hash {
+		if mask == MaskHash {
 			return true
 		}
 	}
@@ -52,8 +52,8 @@ func (m Mapping) hashes() bool {
 // check refuses what no table could be given.
 func (m Mapping) check() error {
 	for column, mask := range m.Mask {
-		if mask != Null && mask != Hash {
-			return fmt.Errorf("column %q has the unknown mask %q; use %s or %s", column, mask, Null, Hash)
+		if mask != MaskNull && mask != MaskHash {
+			return fmt.Errorf("column %q has the unknown mask %q; use %s or %s", column, mask, MaskNull, MaskHash)
 		}
 	}
 	for column, name := range m.Rename {
@@ -88,7 +88,7 @@ func (s *shaper) value(column string, raw json.RawMessage) json.RawMessage {
 	switch mask := s.maskOf(column); {
 	case mask == "" || raw == nil || string(raw) == "null":
 		return raw
-	case mask == Null:
+	case mask == MaskNull:
 		return json.RawMessage("null")
 	}
 	return fmt.Appendf(nil, `"%x"`, hash(s.secret, textOf(raw)))
@@ -180,9 +180,9 @@ func (s *shaper) schema(source *schema.Table) *schema.Table {
 	t.Key, t.Columns = s.namesOf(t.Key), nil
 	for _, c := range source.Columns {
 		switch s.maskOf(c.Name) {
-		case Null:
+		case MaskNull:
 			c.NotNull, c.Default = false, nil
-		case Hash:
+		case MaskHash:
 			c.Type, c.Default = schema.Type{Kind: schema.Text, Size: 2 * sha256.Size}, s.value(c.Name, c.Default)
 		}
 		if !slices.Contains(s.Ignore, c.Name) {

@@ -112,7 +112,7 @@ func TestTwoColumnsNeverShareAName(t *testing.T) {
 }
 
 func TestAHashDependsOnTheValueAlone(t *testing.T) {
-	m := replicate.Mapping{Mask: map[string]replicate.Mask{"a": replicate.Hash}, Rename: map[string]string{"renamed": "a"}}
+	m := replicate.Mapping{Mask: map[string]replicate.Mask{"a": replicate.MaskHash}, Rename: map[string]string{"renamed": "a"}}
 	d := openJSON(t, newFile(t, ""), m).Decoder
 	hashes := map[string]int{}
 	for kind, rows := range [][]string{

@@ -24,7 +24,7 @@ import (
 // Transactions say how source transactions are applied whole; see
 // [kafka.Transactions]. The table cdc_transactions tells readers how far that is.
 type Transactions struct {
-	_ struct{}
+	_ [0]func() // not comparable, so that it can gain a field of any type
 
 	// Topic is the connector's transaction topic. Without one, changes are applied
 	// key by key.

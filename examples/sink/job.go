@@ -184,12 +184,3 @@ func count(n int, noun string) string {
 	}
 	return fmt.Sprint(n, " ", noun)
 }
-
-// respell returns key as a typed table has it, so that 7 finds {"id":7}.
-func (t table) respell(ctx context.Context, key string) (string, error) {
-	typed, err := t.Store.Reader(ctx)
-	if typed == nil {
-		return key, err
-	}
-	return typed.CanonicalKey(key)
-}

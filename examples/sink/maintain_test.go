@@ -225,6 +225,17 @@ func TestExplainPruneAndErase(t *testing.T) {
 	s.expect(0, s.on("erase", "-force", "9"), "erased")
 }
 
+func TestABareKeyFindsItsRowInLayoutJSON(t *testing.T) {
+	s := newShop(t)
+	s.exec("DROP TABLE items")
+	s.change("items", 1, `"name":"a"`)
+	s.change("items", 2, `"name":"b"`)
+	s.expect(0, s.catchUp("-layout", "json"))
+	s.expect(0, s.on("erase", "-force", "2"), `{"id":2}: erased`)
+	s.expect(0, s.on("status", "-count"), "1 live")
+	s.expect(1, s.on("erase", "x y"), "no record of this key")
+}
+
 func TestExplainSaysThatTheHistoryBeganLate(t *testing.T) {
 	s := newShop(t)
 	s.change("items", 1, `"name":"a"`)

@@ -33,7 +33,7 @@ func (s *settings) find(ctx context.Context, c *sqldb.Conn) (home, meta, error) 
 	case err != nil:
 		return h, m, err
 	case mayBeStray && len(found) > 0:
-		return h, m, &cdc.Error{Code: "own-schema", Table: s.table, Err: fmt.Errorf("the library's tables for it are in schema %q, "+
+		return h, m, &cdc.Error{Code: "own-schema", Table: s.table, Err: fmt.Errorf("its side tables are in schema %q, "+
 			"and an earlier release has made a second set beside it; drop the tables whose names start with %q, and repair the table", found[0], ownName(beside.stem, ""))}
 	case mayBeStray:
 		return beside, m, nil

@@ -80,7 +80,7 @@ func ownName(stem, suffix string) string { return stem + "_cdc_" + suffix }
 // names that they derive from a table's.
 const longestStem = 44
 
-// stem starts the names of the library's tables beside a table.
+// stem starts the names of the side tables of a table.
 func stem(table string) string {
 	if len(table) <= longestStem {
 		return table

@@ -181,7 +181,7 @@ func (t *txn) relock(lock sqldb.Lock, writesAll bool, reads ...read) (statements
 	return statements
 }
 
-// changes collects writes to one of the library's tables.
+// changes collects writes to a side table.
 type changes struct {
 	inserts, updates, deletes [][]sqldb.Value
 }
