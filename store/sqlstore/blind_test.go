@@ -328,7 +328,7 @@ func TestRoundTripsWithoutAPipeline(t *testing.T) {
 // The key's version is from another partition than its last message. Of its two
 // changes in the last batch, only the first is earlier than the stored time.
 func TestWritingFirstChecksTheTimeOfEachChange(t *testing.T) {
-	eachTwins(t, func(w *world, newTwins func(string) *twins) {
+	eachTwins(t, func(_ *world, newTwins func(string) *twins) {
 		s := &streamed{twins: newTwins("t"), order: stream.Source}
 		send := func(partition int32, changes ...cdc.Change[cdc.Row]) {
 			for i := range changes {

@@ -93,7 +93,7 @@ func (t *txn) begin(ctx context.Context, e *engine) (err error) {
 		}
 	}
 	if t.x.access == shared {
-		if err := t.Ahead(func() (err error) { t.firstMarks, err = t.loadMarks(ctx, t.x.owner.marks); return err }); err != nil {
+		if err := t.Ahead(func() (err error) { t.firstMarks, err = t.loadMarks(ctx, t.x.marks); return err }); err != nil {
 			return err
 		}
 	}
