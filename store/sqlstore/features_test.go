@@ -61,7 +61,7 @@ func (w *world) heard(s *rowStore) (subscriber, outbox []string) {
 func (w *world) recordFeatures() {
 	w.exec("CREATE TABLE people (tag TEXT PRIMARY KEY, email TEXT, note TEXT, ssn TEXT, born DATE)")
 	table := w.feedPeople(replicate.Mapping{
-		Key: []string{"tag"}, Ignore: []string{"pin"}, Rename: map[string]string{"mail": "email"}, Mask: map[string]replicate.Mask{"ssn": replicate.Hash},
+		Key: []string{"tag"}, Ignore: []string{"pin"}, Rename: map[string]string{"mail": "email"}, Mask: map[string]replicate.Mask{"ssn": replicate.MaskHash},
 	}, person(0, "a", "a@x", "first"), person(1, "b", "hidden", "large"))
 	w.heard(table.Store)
 	w.feedPeople(replicate.Mapping{}, person(2, "c", "c@x", "queued"))
