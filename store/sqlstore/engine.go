@@ -30,6 +30,8 @@ type cache struct {
 	// nextRetry is when a large parked set is next worth a try.
 	nextRetry atomic.Pointer[time.Time]
 	luck      luck
+	// meetsOutbox says that a transaction of this store has come to one with an outbox.
+	meetsOutbox atomic.Bool
 }
 
 // wrap names the table in an error that is not the caller's own.

@@ -44,7 +44,9 @@ type callerError struct{ error }
 // owner treats them as any other failure, so no caller sees them.
 var (
 	errAlone = errors.New("the transaction needs the table to itself")
-	errStale = errors.New("the table's definition may have changed")
+	// errNeedsTx has the owner begin again, with an [sql.Tx] to give to an outbox.
+	errNeedsTx = errors.New("the outbox needs a transaction of database/sql")
+	errStale   = errors.New("the table's definition may have changed")
 )
 
 // stops gives the sentinels their codes.

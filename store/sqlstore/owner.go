@@ -43,6 +43,8 @@ type owner struct {
 	access  access
 	// noParking is store.TransactOptions.NoParking.
 	noParking bool
+	// writesRows says that the transaction is Update's or Transact's, and so worth a pipeline.
+	writesRows bool
 	// marks are those that a shared transaction will read.
 	marks []string
 
@@ -96,6 +98,8 @@ func (o *owner) takeMoreCare(ctx context.Context, x *transaction) bool {
 	switch class := sqldb.ClassOf(x.failure); {
 	case callers, ctx.Err() != nil, class == sqldb.Unavailable:
 		return false
+	case errors.Is(x.failure, errNeedsTx):
+		o.cache.meetsOutbox.Store(true)
 	case slices.ContainsFunc(x.tables, func(t *txn) bool { return t.wroteFirst }):
 		o.mustRead = true
 	case class == sqldb.Conflict && o.access != shared:

@@ -33,6 +33,9 @@ func (t *txn) save(ctx context.Context, p *plan) error {
 	if p.bounds != nil {
 		t.wroteFirst = true
 		err := t.saveAtOnce(ctx, p)
+		if err == nil && t.alone { // the commit is not next, and the caller may act on the outcomes
+			err = t.Await(ctx)
+		}
 		t.x.fail(t.engine, err) // whatever the cause, since a part may have been written
 		return err
 	}

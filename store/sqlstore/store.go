@@ -73,7 +73,7 @@ func (s *Store[K, V]) WithTx(tx *sql.Tx) *Store[K, V] {
 // Update succeeds.
 func (s *Store[K, V]) Update(ctx context.Context, q store.Query[K], decide func(*store.Batch[K, V]) error) error {
 	var retry, owes bool
-	err := s.own(ctx, &owner{engine: s.engine, access: shared, marks: q.Marks}, func(t *txn) error {
+	err := s.own(ctx, &owner{engine: s.engine, access: shared, writesRows: true, marks: q.Marks}, func(t *txn) error {
 		p, err := s.plan(ctx, t, q, decide)
 		if err != nil {
 			return err

@@ -122,6 +122,39 @@ func TestTransactTellsEveryOutbox(t *testing.T) {
 	})
 }
 
+func TestTransactComesToAnOutbox(t *testing.T) {
+	each(t, clean, func(w *world) {
+		a := w.table("id INT PRIMARY KEY, n INT", config{})
+		w.exec("CREATE TABLE u (id INT PRIMARY KEY, n INT)")
+		w.exec("CREATE TABLE told (n INT)")
+		b := setUp(w, config{Table: "u", Outbox: func(ctx context.Context, tx *sql.Tx, _ []store.Record[string, cdc.Row]) error {
+			_, err := tx.ExecContext(ctx, "INSERT INTO told VALUES (1)")
+			return err
+		}})
+		for v := range int64(2) {
+			w.must(w.transact(whole, to(a, upsert(v+1, `{"id":1,"n":1}`)), to(b, upsert(v+1, `{"id":1,"n":2}`))))
+		}
+		w.holds(a, "1", `{"id":1,"n":1}`)
+		var told int
+		w.must(w.db.QueryRowContext(w.Context(), "SELECT count(*) FROM told").Scan(&told))
+		w.equal("the outbox's rows", told, 2)
+	})
+}
+
+func TestTransactReturnsNoOutcomeThatWasOnlyAssumed(t *testing.T) {
+	each(t, clean, func(w *world) {
+		s := w.table("id INT PRIMARY KEY, n INT", config{})
+		w.must(w.transact(whole, to(s, upsert(2, `{"id":1,"n":2}`))))
+		var returned []cdc.Outcome
+		w.must(s.Transact(w.Context(), whole, func(ctx context.Context) error {
+			outcomes, err := cdc.NewApplier(s).Apply(ctx, upsert(1, `{"id":1,"n":1}`))
+			returned = append(returned, outcomes...)
+			return err
+		}))
+		w.equal("the outcomes of all attempts", returned, []cdc.Outcome{cdc.Stale})
+	})
+}
+
 func TestConstraints(t *testing.T) {
 	each(t, clean, func(w *world) {
 		w.exec("CREATE TABLE parents (id INT PRIMARY KEY, n INT UNIQUE)")

@@ -56,7 +56,7 @@ func (s *Store[K, V]) Transact(ctx context.Context, o store.TransactOptions, f f
 		x.noParking = x.noParking || o.NoParking
 		return f(ctx)
 	}
-	return (&owner{engine: s.engine, access: alone, noParking: o.NoParking}).run(ctx, func(x *transaction) error {
+	return (&owner{engine: s.engine, access: alone, writesRows: true, noParking: o.NoParking}).run(ctx, func(x *transaction) error {
 		return f(context.WithValue(ctx, transactionKey{s.db}, x))
 	})
 }
@@ -88,7 +88,8 @@ func (x *transaction) attempt(ctx context.Context, f func(*transaction) error) e
 	mode := sqldb.Snapshot
 	if x.access == alone {
 		mode = sqldb.Latest
-	} else if x.access == shared && x.outbox == nil {
+	}
+	if x.writesRows && x.outbox == nil && !x.cache.meetsOutbox.Load() {
 		mode |= sqldb.Private
 	}
 	x.role = x.knownRole()
@@ -150,6 +151,8 @@ func (x *transaction) table(e *engine) *txn {
 func (x *transaction) enter(ctx context.Context, e *engine) (*txn, error) {
 	t := x.table(e)
 	switch {
+	case e.outbox != nil && x.conn.Tx == nil:
+		return nil, errNeedsTx
 	case t == nil:
 		t = &txn{Conn: x.conn, x: x, alone: x.access == alone}
 		x.tables = append(x.tables, t)

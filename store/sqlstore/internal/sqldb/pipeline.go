@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"encoding/hex"
 	"slices"
+	"strings"
 
 	"github.com/cdcapply/cdcapply/store/sqlstore/internal/pipe"
 )
@@ -16,6 +17,14 @@ func (c *Conn) Ahead(f func() error) error {
 	defer func(was bool) { c.ahead = was }(c.ahead)
 	c.ahead = true
 	return f()
+}
+
+// Await returns the first error of the statements that went ahead.
+func (c *Conn) Await(ctx context.Context) error {
+	if c.pipe == nil {
+		return nil
+	}
+	return c.Exec(ctx, "SELECT")
 }
 
 func (c *Conn) piped(ctx context.Context, statement string, args []any, each func(pipe.Row)) (n int, err error) {
@@ -71,7 +80,8 @@ func (c *Conn) runPrivate(ctx context.Context, conn *sql.Conn, f func(*Conn) err
 		if err := cmp.Or(c.session(ctx, f), ctx.Err()); err != nil || c.discard {
 			return err
 		}
-		if err := c.Exec(late, "COMMIT"); err != nil {
+		// After an error that f has passed over, a bare COMMIT would roll back without a word.
+		if err := c.execBoth(late, "SELECT", "COMMIT"); err != nil {
 			return cmp.Or(ctx.Err(), err)
 		}
 		committed = true
@@ -89,11 +99,16 @@ func (c *Conn) runPrivate(ctx context.Context, conn *sql.Conn, f func(*Conn) err
 	return cmp.Or(err, c.scrub(ctx, failure))
 }
 
-// beginPrivate begins a transaction in mode Snapshot, and makes its settings.
+// beginPrivate begins a transaction, and makes its settings.
 func (c *Conn) beginPrivate(ctx context.Context, settings string) error {
-	const begin = "BEGIN ISOLATION LEVEL REPEATABLE READ"
+	begin := "BEGIN ISOLATION LEVEL " + strings.ToUpper(c.Dialect.txOptions(c.mode).Isolation.String())
+	return c.Ahead(func() error { return c.execBoth(ctx, begin, settings) })
+}
+
+// execBoth runs two statements in one round trip.
+func (c *Conn) execBoth(ctx context.Context, first, second string) error {
 	if c.pipe == nil { // without arguments, a driver takes several statements
-		return c.Exec(ctx, begin+"; "+settings)
+		return c.Exec(ctx, first+"; "+second)
 	}
-	return c.Ahead(func() error { return cmp.Or(c.Exec(ctx, begin), c.Exec(ctx, settings)) })
+	return cmp.Or(c.Ahead(func() error { return c.Exec(ctx, first) }), c.Exec(ctx, second))
 }

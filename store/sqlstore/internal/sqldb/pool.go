@@ -102,7 +102,7 @@ func (p *Pool) Run(ctx context.Context, mode Mode, f func(*Conn) error) error {
 	}
 	return p.borrow(ctx, d, func(c *Conn, conn *sql.Conn) error {
 		c.setMode(mode)
-		if _, ok := d.(postgres); ok && mode&^AsReplica == Snapshot|Private {
+		if _, ok := d.(postgres); ok && mode&Private != 0 {
 			return c.runPrivate(ctx, conn, f)
 		}
 		late, end := lingering(ctx)
