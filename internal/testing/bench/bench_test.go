@@ -17,6 +17,9 @@ import (
 // TestSmoke runs each comparison at a tiny scale, where the times mean nothing
 // but the tables are checked all the same.
 func TestSmoke(t *testing.T) {
+	if os.Getenv("CDCAPPLY_SLOW") == "" && os.Getenv("CDCAPPLY_PIPELINE") == "" {
+		t.Skip("runs every comparison; set CDCAPPLY_SLOW=1")
+	}
 	for _, c := range []struct {
 		only, scale string
 		figures     int
