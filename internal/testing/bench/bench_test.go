@@ -11,13 +11,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cdcapply/cdcapply/internal/testing/slow"
 	"github.com/cdcapply/cdcapply/internal/testing/testdb"
 )
 
 // TestSmoke runs each comparison at a tiny scale, where the times mean nothing
 // but the tables are checked all the same.
 func TestSmoke(t *testing.T) {
-	if os.Getenv("CDCAPPLY_SLOW") == "" && os.Getenv("CDCAPPLY_PIPELINE") == "" {
+	if !slow.On() && os.Getenv("CDCAPPLY_PIPELINE") == "" {
 		t.Skip("runs every comparison; set CDCAPPLY_SLOW=1")
 	}
 	for _, c := range []struct {
