@@ -35,26 +35,25 @@ func (r *rig) backlog(partitions int32) (last []string) {
 
 func writers(n int) option { return func(c *kafka.Config) { c.Writers, c.BatchSize = n, 100_000 } }
 
-// together holds the first write of rows until all of the backlog is queued
-// behind it, and then calls f in each later one.
-func (r *rig) together(f func(context.Context) error) (running running) {
+// together holds the first write of rows until a backlog, with the tail on each
+// partition, is decoded behind it. It then calls f in each later write.
+func (r *rig) together(writing int, f func(context.Context) error, tail ...string) running {
 	r.produce(0, "first=1")
 	blocked, release := r.table.hold()
-	var fetched fetchCounter
-	running = r.start(writers(2), func(c *kafka.Config) { c.Options = append(c.Options, kgo.WithHooks(&fetched)) })
+	running := r.start(writers(writing))
 	<-blocked
 	r.table.set(f)
 	r.backlog(3)
-	await(r.T, "the backlog", func() bool { return fetched.Load() > 6000 })
-	r.produce(0, "last=1") // once a further poll has this, the pump has the rest
-	await(r.T, "one more poll", func() bool { return fetched.Load() > 6001 })
+	for partition := range int32(3) {
+		r.produce(partition, tail...)
+	}
+	all := int64(1 + 3*(2000+len(tail)))
+	await(r.T, "the backlog", func() bool { return r.decoded.Load() == all })
+	r.produce(0, "later=1") // once the decoder has this, it has handed the rest over
+	await(r.T, "one more message", func() bool { return r.decoded.Load() == all+1 })
 	release()
 	return running
 }
-
-type fetchCounter struct{ atomic.Int64 }
-
-func (c *fetchCounter) OnFetchRecordUnbuffered(*kgo.Record, bool) { c.Add(1) }
 
 func TestWritersKeepEachPartitionInOrder(t *testing.T) {
 	t.Parallel()
@@ -72,7 +71,7 @@ func TestAFailedWriterStopsTheOthers(t *testing.T) {
 	r := newRig(t, 3, nil)
 	broken := errors.New("broken")
 	var entered atomic.Int32
-	running := r.together(func(ctx context.Context) error {
+	running := r.together(2, func(ctx context.Context) error {
 		if entered.Add(1) == 2 { // which takes a second writer, since the first waits
 			return broken
 		}
@@ -88,27 +87,14 @@ func TestAFailedWriterStopsTheOthers(t *testing.T) {
 func TestOneWritersRefusalIsNotTheOthers(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 3, nil)
-	r.produce(0, "first=1")
-	blocked, release := r.table.hold()
-	var fetched fetchCounter
-	running := r.start(writers(3), withOptions(kgo.WithHooks(&fetched)))
-	<-blocked
 	var entered atomic.Int32
-	r.table.set(func(ctx context.Context) error {
+	running := r.together(3, func(ctx context.Context) error {
 		if entered.Add(1) == 3 { // every writer has begun
 			return nil
 		}
 		<-ctx.Done()
 		return context.Cause(ctx)
-	})
-	r.backlog(3)
-	for partition := range int32(3) {
-		r.produce(partition, "last=bad")
-	}
-	await(t, "the backlog", func() bool { return fetched.Load() > 6003 })
-	r.produce(0, "later=1")
-	await(t, "one more poll", func() bool { return fetched.Load() > 6004 })
-	release()
+	}, "last=bad")
 	wantError(t, running.wait(), cdc.ErrInvalidEvent)
 	r.wantOffsets("the group's offsets", r.groupOffsets(), r.positions()...)
 }
