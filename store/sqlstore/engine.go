@@ -30,7 +30,8 @@ type cache struct {
 	// nextRetry is when a large parked set is next worth a try.
 	nextRetry atomic.Pointer[time.Time]
 	luck      luck
-	// meetsOutbox says that a transaction of this store has come to one with an outbox.
+	// meetsOutbox says that a Transact of this store has used another store that has an
+	// outbox. Later transactions then do without the pipeline, instead of running twice.
 	meetsOutbox atomic.Bool
 }
 

@@ -33,7 +33,7 @@ func (t *txn) save(ctx context.Context, p *plan) error {
 	if p.bounds != nil {
 		t.wroteFirst = true
 		err := t.saveAtOnce(ctx, p)
-		if err == nil && t.alone { // the commit is not next, and the caller may act on the outcomes
+		if err == nil && t.alone { // in Transact, the caller sees the outcomes before the commit
 			err = t.Await(ctx)
 		}
 		t.x.fail(t.engine, err) // whatever the cause, since a part may have been written

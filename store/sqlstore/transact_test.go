@@ -135,9 +135,7 @@ func TestTransactComesToAnOutbox(t *testing.T) {
 			w.must(w.transact(whole, to(a, upsert(v+1, `{"id":1,"n":1}`)), to(b, upsert(v+1, `{"id":1,"n":2}`))))
 		}
 		w.holds(a, "1", `{"id":1,"n":1}`)
-		var told int
-		w.must(w.db.QueryRowContext(w.Context(), "SELECT count(*) FROM told").Scan(&told))
-		w.equal("the outbox's rows", told, 2)
+		w.shows("n", "told", "1", "1")
 	})
 }
 

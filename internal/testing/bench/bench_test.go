@@ -18,8 +18,8 @@ import (
 // TestSmoke runs each comparison at a tiny scale, where the times mean nothing
 // but the tables are checked all the same.
 func TestSmoke(t *testing.T) {
-	if !slow.On() && os.Getenv("CDCAPPLY_PIPELINE") == "" {
-		t.Skip("runs every comparison; set CDCAPPLY_SLOW=1")
+	if os.Getenv("CDCAPPLY_PIPELINE") == "" {
+		slow.Only(t, "runs every comparison")
 	}
 	for _, c := range []struct {
 		only, scale string
